@@ -9,23 +9,19 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from flowguard.compiled import Array, record
-from flowguard.sources.logs.entry import OPAQUE
+from flowguard.sources.logs.entry import ENTRY
+from flowguard.tables.opaque import joined, opaque
 
 BLOCK_ENTRIES = 1 << 15
 BLOCK_MS = 1000  # by the messages' own timestamps
 MOST_QUEUED = 1 << 15  # for each partition, before it is paused
 
-HELD = record(entry=OPAQUE, time="i8", stamp="i8", offset="i8", partition="i4", sensor="i4")
-_WHOLE = np.dtype((np.void, HELD.itemsize))
-
-
-def _joined(runs: list[Array]) -> Array:
-    return np.concatenate([np.empty(0, _WHOLE), *(run.view(_WHOLE) for run in runs)]).view(HELD)
+HELD = record(entry=opaque(ENTRY), time="i8", stamp="i8", offset="i8", partition="i4", sensor="i4")
 
 
 class Backlog:
     def __init__(self, partitions: Collection[int]) -> None:
-        self._queues = {partition: _joined([]) for partition in sorted(partitions)}
+        self._queues = {partition: np.empty(0, HELD) for partition in sorted(partitions)}
         self._times = dict.fromkeys(partitions, 0)  # of each one's last entry
         self._starts = dict.fromkeys(partitions, 0)
         self._block: list[Array] = []
@@ -41,7 +37,7 @@ class Backlog:
         times = np.minimum(starts, np.append(self._starts[partition] or starts[0], starts[:-1]))
         held["time"] = np.maximum(np.maximum.accumulate(times), self._times[partition])
         self._times[partition], self._starts[partition] = int(held["time"][-1]), int(starts[-1])
-        self._queues[partition] = _joined([self._queues[partition], held])
+        self._queues[partition] = joined(HELD, [self._queues[partition], held])
 
     def is_full(self, partition: int) -> bool:
         return len(self._queues[partition]) >= MOST_QUEUED
@@ -73,7 +69,7 @@ class Backlog:
             yield self._close()
 
     def _close(self) -> Array:
-        block, self._block, self._block_size = _joined(self._block), [], 0
+        block, self._block, self._block_size = joined(HELD, self._block), [], 0
         return block
 
     def _merge(self, behind: Collection[int]) -> Array:
@@ -86,5 +82,5 @@ class Backlog:
                 count = int(queue["time"].searchsorted(limit[0], "right" if partition <= limit[1] else "left"))
             runs.append(queue[:count])
             self._queues[partition] = queue[count:]
-        merged = _joined(runs)
+        merged = joined(HELD, runs)
         return merged.take(merged["time"].argsort(kind="stable")) if len(runs) > 1 else merged

@@ -19,8 +19,9 @@ from flowguard.kafka.batches import BadBatchError, Unpacker
 from flowguard.kafka.messages import Decoder, Message, Sorted
 from flowguard.kafka.sensor import SavedSensor, Sensor
 from flowguard.kafka.vectors import VectorScorer, score_vectors
-from flowguard.sources.logs.entry import ENTRY, OPAQUE
+from flowguard.sources.logs.entry import ENTRY
 from flowguard.sources.logs.parser import Applications
+from flowguard.tables.opaque import opaque
 from flowguard.watch import Policy
 
 log = logging.getLogger(__name__)
@@ -151,7 +152,7 @@ class Lane:
         self._names += [name for name in names if name in self.sensors and name not in self._names]
         numbers = [-1 if cause else self._names.index(name or "") for name, cause in zip(names, causes, strict=True)]
         held = np.empty(len(which), HELD)
-        held["entry"], held["time"] = found.entries.view(OPAQUE), found.entries["start"]
+        held["entry"], held["time"] = found.entries.view(opaque(ENTRY)), found.entries["start"]
         held["partition"], held["sensor"] = partition, np.array(numbers)[which]
         held["offset"] = np.array([message.offset for message in messages])[found.places]
         held["stamp"] = np.array([message.timestamp for message in messages])[found.places]

@@ -15,10 +15,10 @@ from flowguard.meter.record import FLOW, ORIGINATOR, OUTCOMES, RESPONDER, STATES
 from flowguard.packets.protocols import PROTOCOL_NAMES
 from flowguard.sinks.identifiers import address_texts, community_ids
 from flowguard.sources.inputs import Inputs
+from flowguard.tables.opaque import joined
 
 FORMAT_VERSION = 1
 _SLICES_AT_ONCE = 16_384
-_OPAQUE = f"V{FLOW.itemsize}"  # NumPy copies structured records one field at a time
 
 
 def tabulate(
@@ -28,24 +28,24 @@ def tabulate(
     nothing, enough = np.empty(0, FLOW), 0 if config.is_endless else _SLICES_AT_ONCE
     if name is None:
         finished = (batch._replace(flows=batch.flows.compress(batch.flows["final"])) for batch in inputs.flows())
-        return flow_frame(nothing), (flow_frame(batch.flows) for batch in in_background(_joined(finished, enough)))
+        return flow_frame(nothing), (flow_frame(batch.flows) for batch in in_background(_gathered(finished, enough)))
     features = feature_set(name)
-    batches = in_background(_joined(inputs.flows_for(features), enough // 2))
+    batches = in_background(_gathered(inputs.flows_for(features), enough // 2))
     featured = with_features(batches, features, config, counters)
     empty = feature_frame(nothing, features.make_extractor(config, Counters())(nothing), features)
     return empty, (feature_frame(batch.flows, rows, features) for batch, rows in in_background(featured))
 
 
-def _joined(batches: Iterable[FlowBatch], enough: int) -> Iterator[FlowBatch]:
+def _gathered(batches: Iterable[FlowBatch], enough: int) -> Iterator[FlowBatch]:
     """Making a table costs a millisecond or two, however short it is. The batches must be one sensor's."""
     held, count = [], 0
     for batch in batches:
-        held.append(batch.flows.view(_OPAQUE))
+        held.append(batch.flows)
         if (count := count + len(batch.flows)) >= enough:
-            yield batch._replace(flows=np.concatenate(held).view(FLOW))
+            yield batch._replace(flows=joined(FLOW, held))
             held, count = [], 0
     if count:
-        yield batch._replace(flows=np.concatenate(held).view(FLOW))
+        yield batch._replace(flows=joined(FLOW, held))
 
 
 def flow_frame(flows: Array) -> pl.DataFrame:

@@ -18,6 +18,7 @@ from flowguard.packets.record import PACKET, SECOND
 from flowguard.packets.sieve import sieve
 from flowguard.sources.bpf import check_filter
 from flowguard.sources.tap import Tap, require_interface, require_right_to_capture
+from flowguard.tables.opaque import joined
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,6 @@ _TEND_SECONDS = 0.25
 _DRAIN_SECONDS = 2
 # Resting between reads makes batches large, and so cheap. It must not outlast the ring at this many bytes a second.
 _FASTEST_LINK, _LONGEST_REST_SECONDS = 2.5e9, 0.05
-_OPAQUE = f"V{PACKET.itemsize}"  # NumPy copies structured records one field at a time
 
 
 class Merger:
@@ -38,20 +38,20 @@ class Merger:
         self._clock = 0
 
     def release(self, batches: list[Array], clock: int, now: int) -> Array:
-        self._held += [batch.view(_OPAQUE) for batch in batches if len(batch)]
+        self._held += [batch for batch in batches if len(batch)]
         is_overfull = sum(map(len, self._held)) > self._most_held
         if not self._held or (clock == self._clock and not is_overfull):
             return np.empty(0, PACKET)
-        self._clock, joined = clock, np.concatenate(self._held)
-        times = joined.view(PACKET)["time"].copy()
+        self._clock, packets = clock, joined(PACKET, self._held)
+        times = packets["time"].copy()
         times[times > now + SECOND] = 0  # the clock was set back since these came
         order = times.argsort(kind="stable")
         count = int(np.count_nonzero(times <= clock))
         if len(order) - count > self._most_held:
             self._counters.add("packets_merged_early", len(order) - count)
             count = len(order)
-        self._held = [joined.take(order[count:])] if count < len(order) else []
-        return joined.take(order[:count]).view(PACKET)
+        self._held = [packets.take(order[count:])] if count < len(order) else []
+        return packets.take(order[:count])
 
 
 class LiveCapture:

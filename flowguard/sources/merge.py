@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flowguard.compiled import Array
+from flowguard.tables.opaque import joined
 
 
 @dataclass
@@ -42,9 +43,7 @@ def merge_by_time(inputs: Iterable[tuple[int, Iterator[Array]]], field: str = "t
         if len(opened) == 1:
             yield records[0]
         else:
-            # As plain bytes, because NumPy copies structured records one field at a time.
-            joined = np.concatenate([part.view(f"V{part.itemsize}") for part in records])
-            yield joined.take(np.concatenate(clocks).argsort(kind="stable")).view(records[0].dtype)
+            yield joined(records[0].dtype, records).take(np.concatenate(clocks).argsort(kind="stable"))
 
 
 def _refill(entry: _Open, field: str) -> bool:

@@ -1,1 +1,1 @@
-"""Fixed-size containers for compiled code."""
+"""Arrays of records, and fixed-size containers for compiled code."""

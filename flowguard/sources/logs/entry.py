@@ -28,7 +28,6 @@ ENTRY = record(
     dst_first="?",  # the first packet came from `dst`
     source="u1",
 )
-OPAQUE = np.dtype((np.void, ENTRY.itemsize))  # for copying: NumPy would copy an ENTRY a field at a time
 
 # Sizes above the IP header. A reset has no options, but Ethernet may pad it.
 _LARGEST_RESET, _LARGEST_SYN = 26, 44
@@ -39,10 +38,6 @@ def blank_entries(count: int, source: int) -> Array:
     entries["payload"] = entries["state"] = entries["outcome"] = UNKNOWN
     entries["source"] = source
     return entries
-
-
-def joined(*runs: Array) -> Array:
-    return np.concatenate([np.empty(0, OPAQUE), *(run.view(OPAQUE) for run in runs)]).view(ENTRY)
 
 
 def set_sides(entries: Array, field: str, first: Array, second: Array) -> None:

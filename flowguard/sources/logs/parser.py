@@ -9,10 +9,11 @@ from flowguard.compiled import Array
 from flowguard.config import InputConfig
 from flowguard.counters import Counters
 from flowguard.errors import FlowguardError
-from flowguard.sources.logs.entry import joined
+from flowguard.sources.logs.entry import ENTRY
 from flowguard.sources.logs.layout import Layout, layout_of
 from flowguard.sources.logs.rows import Rows
 from flowguard.sources.logs.text import MARK_INVALID
+from flowguard.tables.opaque import joined
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +83,7 @@ class Parser:
             else:
                 used = self._seek_layout(text[bounds[0] : bounds[1] - 1])
             self.lines, bounds = self.lines + used, bounds[used:]
-        return runs[0] if len(runs) == 1 else joined(*runs)
+        return runs[0] if len(runs) == 1 else joined(ENTRY, runs)
 
     def check(self) -> None:
         """Raise if nearly all records were bad. A few among many other events do not count."""

@@ -12,9 +12,10 @@ from flowguard.compiled import Array
 from flowguard.counters import Counters
 from flowguard.meter.record import FLOW, FlowBatch
 from flowguard.packets.record import SECOND
-from flowguard.sources.logs.entry import ENTRY, OPAQUE
+from flowguard.sources.logs.entry import ENTRY
 from flowguard.sources.logs.flows import flows_of
 from flowguard.sources.logs.parser import Applications
+from flowguard.tables.opaque import opaque
 
 HELD_ENTRIES = 1 << 17
 _BLOCKS_HELD = 4  # larger blocks would leave the later stages idle while one is read
@@ -55,7 +56,7 @@ class Timeline:
     def feed(self, entries: Array) -> Iterator[FlowBatch]:
         while len(entries):
             slots = self._free[self._arrived : self._block_size][: len(entries)]
-            self._pool.view(OPAQUE).put(slots, entries.view(OPAQUE))
+            self._pool.view(opaque(ENTRY)).put(slots, entries.view(opaque(ENTRY)))
             self._starts.put(slots, entries["start"][: len(slots)])
             self._arrived, entries = self._arrived + len(slots), entries[len(slots) :]
             if self._arrived == self._block_size:
