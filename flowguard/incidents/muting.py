@@ -8,11 +8,11 @@ from flowguard.compiled import Array, Record, inlined, kernel, record
 from flowguard.meter import record as flows
 from flowguard.model.bundle import ANOMALY
 from flowguard.mutes.rule import Mute, Network
-from flowguard.packets.addresses import parse_address
+from flowguard.packets.addresses import is_ipv4, parse_address
 from flowguard.packets.record import ADDRESS
 from flowguard.packets.transport import has_ports
 
-_RANGE = record(first=ADDRESS, mask=ADDRESS)
+_RANGE = record(first=ADDRESS, mask=ADDRESS, is_ipv6="?")
 _RULE = record(source=_RANGE, dest=_RANGE, classes="i8", first_port="i4", last_port="i4", names_port="?")
 
 
@@ -24,11 +24,12 @@ def as_rules(mutes: Sequence[Mute], classes: Sequence[str]) -> Array:
     return np.array(rules, _RULE)
 
 
-def _range(network: Network | None) -> tuple[tuple[int, int], tuple[int, int]]:
+def _range(network: Network | None) -> tuple[tuple[int, int], tuple[int, int], bool]:
+    """Records hold IPv4 as ::ffff:0:0/96, which a wider IPv6 range must not take in."""
     if not network:
-        return (0, 0), (0, 0)
+        return (0, 0), (0, 0), False
     first, last = parse_address(str(network[0])), parse_address(str(network[-1]))
-    return first, (~(first[0] ^ last[0]), ~(first[1] ^ last[1]))
+    return first, (~(first[0] ^ last[0]), ~(first[1] ^ last[1])), network.num_addresses > 1 << 32
 
 
 def _bits(mute: Mute, classes: Sequence[str]) -> int:
@@ -60,4 +61,6 @@ def _covers(rule: Record, flow: Record, kind: int) -> bool:
 
 @inlined
 def _holds(span: Record, address: Array) -> bool:
+    if span.is_ipv6 and is_ipv4(address):
+        return False
     return bool(address[0] & span.mask[0] == span.first[0] and address[1] & span.mask[1] == span.first[1])

@@ -23,8 +23,19 @@ def is_muted(mute, family="scan", **flow):
 def test_a_range_holds_what_the_standard_library_says(address, prefix, flipped):
     network = ipaddress.ip_network((address, min(prefix, address.max_prefixlen)), strict=False)
     other = type(address)(int(address) ^ 1 << flipped % address.max_prefixlen)
-    assert is_muted(Mute(source=str(network)), src=str(other)) == (other in network)
-    assert is_muted(Mute(dest=str(network)), dst=str(other)) == (other in network)
+    is_ipv4_in_an_ipv6_range = other.version == 6 and other.ipv4_mapped is not None and prefix < 96
+    expected = other in network and not is_ipv4_in_an_ipv6_range
+    assert is_muted(Mute(source=str(network)), src=str(other)) == expected
+    assert is_muted(Mute(dest=str(network)), dst=str(other)) == expected
+
+
+@pytest.mark.parametrize(
+    ("network", "expected"),
+    [("::/0", [False, True]), ("::/64", [False, True]), ("0.0.0.0/0", [True, False]), ("::ffff:0:0/96", [True, False])],
+)
+def test_a_range_holds_one_version_of_ip(network, expected):
+    assert [is_muted(Mute(source=network), src=host) for host in ("10.0.0.1", "::5")] == expected
+    assert [is_muted(Mute(dest=network), dst=host) for host in ("10.0.0.1", "::5")] == expected
 
 
 @pytest.mark.parametrize(("port", "expected"), [(79, False), (80, True), (90, True), (91, False)])
