@@ -44,7 +44,7 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_time)
 
 
 def parse(file: BinaryIO, name: str) -> tuple[Any, dict[str, int]]:
-    """Return what a file holds, and the line of each key by its dotted name."""
+    """Return what a file holds, and the line of each key and item by its dotted name."""
     text = file.read(MAX_BYTES + 1)
     _check_size(name, 0, len(text))
     try:
@@ -70,7 +70,9 @@ def _key_lines(root: yaml.Node, name: str) -> dict[str, int]:
         if isinstance(node, yaml.ScalarNode):
             size += len(node.value)
         elif isinstance(node, yaml.SequenceNode):
-            nodes += [(f"{prefix[:200]}{index}.", item) for index, item in enumerate(node.value)]
+            for index, item in enumerate(node.value):
+                lines[setting := f"{prefix[:200]}{index}"] = item.start_mark.line + 1
+                nodes.append((f"{setting}.", item))
         else:
             for key, value in node.value:
                 line = key.start_mark.line + 1

@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from flowguard.errors import FlowguardError
 from flowguard.mutes.file import MuteFile
 
 
@@ -27,3 +28,8 @@ def test_a_date_alone_ends_a_mute_as_that_day_starts(read):
     (mute,) = read("mutes:\n  - {port: 22, until: 2999-03-04}\n")
     assert mute.holds_at(datetime(2999, 3, 3, 23, 59, tzinfo=UTC))
     assert not mute.holds_at(datetime(2999, 3, 4, tzinfo=UTC))
+
+
+def test_a_bad_mute_is_named_by_its_own_line(read):
+    with pytest.raises(FlowguardError, match=r"mutes\.yaml:4: .*'10\.0\.0\.300' is no address"):
+        read("version: 1\nmutes:\n  - {port: 22}\n  - {source: 10.0.0.300}\n")
