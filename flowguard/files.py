@@ -59,22 +59,23 @@ def identity(name: str | Path) -> object:
     try:
         status = os.fstat(0) if name == STANDARD_STREAM else Path(name).stat()
     except OSError:
-        return Path(name).resolve()
+        return os.path.realpath(name)  # Path.resolve raises on a loop of links
     return status.st_dev, status.st_ino
 
 
 @contextmanager
 def replacing(name: str | Path) -> Iterator[BinaryIO]:
     """Open a file for writing. An existing one is replaced only if the block ends without an error."""
-    if str(name) == STANDARD_STREAM:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+    # A stream may lead to a file, which is not ours to replace.
+    if stream := {STANDARD_STREAM: sys.stdout, "/dev/stdout": sys.stdout, "/dev/stderr": sys.stderr}.get(str(name)):
+        yield stream.buffer
+        stream.buffer.flush()
         return
     if Path(name).exists() and not Path(name).is_file():
         with Path(name).open("wb") as device:
             yield device
         return
-    path = Path(name).resolve()
+    path = Path(os.path.realpath(name))
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.part")
     try:
         with draft.open("xb") as file:

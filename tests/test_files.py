@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from flowguard.errors import FlowguardError
@@ -31,3 +34,21 @@ def test_a_replaced_file_keeps_its_permissions(tmp_path):
     with replacing(path) as file:
         file.write(b"new")
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
+
+
+@pytest.mark.parametrize("name", ["stdout", "stderr"])
+def test_a_standard_stream_that_goes_to_a_file_is_added_to(tmp_path, name):
+    (log := tmp_path / "log").write_text("old ")
+    program = f"from flowguard.files import replacing\nwith replacing('/dev/{name}') as file: file.write(b'new')"
+    with log.open("a") as file:
+        subprocess.run([sys.executable, "-c", program], check=True, **{name: file})
+    assert log.read_text() == "old new"
+
+
+def test_a_link_to_itself_is_a_name_like_any_other(tmp_path):
+    (loop := tmp_path / "loop").symlink_to(loop)
+    with pytest.raises(FlowguardError, match="refusing to write over the input"):
+        refuse_overwriting([loop], [loop])
+    with replacing(loop) as file:
+        file.write(b"new")
+    assert loop.read_text() == "new"
