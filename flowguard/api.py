@@ -1,5 +1,6 @@
 """flowguard from Python. docs/python.md has examples. Nothing outside this module is promised to stay as it is."""
 
+import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -17,7 +18,7 @@ from flowguard.features.extraction import make_featurer, with_features
 from flowguard.incidents.eve import Alert
 from flowguard.kafka.messages import Decoder
 from flowguard.meter.record import FLOW, FlowBatch
-from flowguard.model.scorer import Scorer, load_scorer
+from flowguard.model.scorer import Scorer, Verdicts, load_scorer
 from flowguard.mutes.file import mutes_for
 from flowguard.pipeline import Detector
 from flowguard.sinks.flow_table import identity, tabulate
@@ -104,8 +105,9 @@ class Stream:
             entries = fed.flows["flow_id"] - 1
             fed.flows["flow_id"] = np.where(ids[entries], ids[entries], self._records + 1 + found.places[entries])
             batch, rows = self._add_features(fed)
-            tables.append(_scores(batch, rows, self._scorer).with_columns(record=found.places[entries[rows.picked]]))
-            alerts += self._watch.feed(batch, rows)
+            verdicts, places = self._scorer(rows.values), found.places[entries[rows.picked]]
+            tables.append(_scores(batch, rows, self._scorer, verdicts).with_columns(record=places))
+            alerts += self._watch.feed(batch, rows, verdicts)
         self._records += len(messages)
         return Outcome(pl.concat(tables).sort("record"), alerts, dict(sorted(rejected.items())))
 
@@ -127,15 +129,19 @@ def _policy(settings: Config) -> Policy:
 
 
 def _as_json(record: Mapping[str, Any] | bytes | str) -> bytes:
-    if isinstance(record, Mapping):
-        return msgspec.json.encode(dict(record), enc_hook=str)
-    return record.encode(errors="replace") if isinstance(record, str) else record
+    if isinstance(record, bytes | bytearray | str):
+        return record.encode(errors="replace") if isinstance(record, str) else record
+    fields = dict(record) if isinstance(record, Mapping) else record
+    try:
+        return msgspec.json.encode(fields, enc_hook=str)
+    except UnicodeEncodeError:  # json.loads lets half of a surrogate pair through
+        return json.dumps(fields, default=str).encode()
 
 
-def _scores(batch: FlowBatch, rows: Rows, scorer: Scorer) -> pl.DataFrame:
-    classes, scores = scorer(rows.values)
-    verdicts = {"family": pl.Series(scorer.classes).gather(classes), "score": pl.Series(scores.clip(0, 1))}
-    return pl.DataFrame(identity(batch.flows.take(rows.picked)) | verdicts)
+def _scores(batch: FlowBatch, rows: Rows, scorer: Scorer, verdicts: Verdicts | None = None) -> pl.DataFrame:
+    classes, scores = verdicts or scorer(rows.values)
+    columns = {"family": pl.Series(scorer.classes).gather(classes), "score": pl.Series(scores.clip(0, 1))}
+    return pl.DataFrame(identity(batch.flows.take(rows.picked)) | columns)
 
 
 def _no_scores(scorer: Scorer) -> pl.DataFrame:

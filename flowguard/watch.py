@@ -22,7 +22,7 @@ from flowguard.incidents.reasons import reasons
 from flowguard.incidents.saving import SavedIncidents, restore_incidents, save_incidents
 from flowguard.meter.record import FlowBatch
 from flowguard.model.bundle import MAX_CLASSES
-from flowguard.model.scorer import Scorer
+from flowguard.model.scorer import Scorer, Verdicts
 from flowguard.mutes.rule import Mute
 
 
@@ -64,9 +64,10 @@ class Watch:
         self._misfit.use(policy.scorer)
         self.grouper.tune(self.classes, policy.incidents, site.evidence)
 
-    def feed(self, batch: FlowBatch, rows: Rows) -> Iterator[Alert]:
+    def feed(self, batch: FlowBatch, rows: Rows, verdicts: Verdicts | None = None) -> Iterator[Alert]:
+        """A caller that has scored the rows already passes the `verdicts`."""
         self._latest = batch
-        classes, scores = self._policy.scorer(rows.values)
+        classes, scores = verdicts or self._policy.scorer(rows.values)
         flags = Flags(batch.flows, rows.picked, rows.values, self._numbers[classes], scores)
         for counter, rules in self._rules.items():
             self._counters.add(counter, unflag(rules, flags.flows, flags.picked, flags.classes))

@@ -41,6 +41,11 @@ def test_each_record_is_scored_passed_over_or_rejected():
     assert (flows["record"].to_list(), list(rejected), flows["flow_id"][-1]) == ([0, 2, 5], [1, 3], 77)
 
 
+def test_whatever_json_can_hold_costs_no_other_record():
+    flows, _, rejected = api.Stream().feed([3, [conn()], conn() | {"id.orig_h": "\ud800"}, conn()])
+    assert (flows["record"].to_list(), list(rejected)) == ([3], [0, 1, 2])
+
+
 def test_nothing_gives_empty_tables_with_their_columns(tmp_path):
     write_pcap(empty := tmp_path / "empty.pcap", [])
     stream = api.Stream()
