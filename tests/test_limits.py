@@ -70,6 +70,7 @@ def within(mebibytes):
         ("table", "a line is longer than the limit of 4,194,304 bytes"),
         ("manifest", "at most 16,777,216 bytes"),
         ("bundle", "not a flowguard model"),
+        ("alerts", "a line is longer than the limit of 4,194,304 bytes"),
     ],
 )
 def test_an_endless_line_is_refused(path, kind, cause):

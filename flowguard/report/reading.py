@@ -11,6 +11,7 @@ from flowguard.report.events import Alert, Foreign, Heartbeat, parse
 from flowguard.sources.streams import Stream, open_stream
 
 MAX_LINE_BYTES = 1 << 20
+_MAX_PIPED_LINE_BYTES = 4 << 20  # a file's longer lines are skipped, but a pipe's may never end
 _CHUNK_BYTES = 1 << 16
 _PATIENCE_LINES = 100  # a file that starts with this many lines of something else is not EVE
 _EVE_START = b'{"timestamp"'
@@ -50,7 +51,7 @@ class AlertFiles:
             return
         good = foreign = damaged = long = cut_off = 0
         with open_stream(name) as stream:
-            for line, is_ended in _lines(stream):
+            for line, is_ended in _lines(stream, is_pipe=not Path(name).is_file()):
                 if len(line) > MAX_LINE_BYTES:
                     long += 1
                 elif isinstance(event := parse(line), Foreign):
@@ -87,12 +88,14 @@ def _listing(folder: str) -> list[str]:
     return sorted(str(path) for path in paths if path.is_file() and path.suffix.lower() not in (".html", ".htm"))
 
 
-def _lines(stream: Stream) -> Iterator[tuple[bytes, bool]]:
+def _lines(stream: Stream, is_pipe: bool) -> Iterator[tuple[bytes, bool]]:
     """Yield each line, and whether it has its line end. Of one that is too long, only enough is kept to show that."""
-    rest = b""
+    rest, length = b"", 0
     while chunk := stream.read(_CHUNK_BYTES):
         *lines, rest = (rest + chunk).split(b"\n")
-        rest = rest[: MAX_LINE_BYTES + 1]
+        rest, length = rest[: MAX_LINE_BYTES + 1], len(rest) if lines else length + len(chunk)
+        if is_pipe and length > _MAX_PIPED_LINE_BYTES:
+            raise FlowguardError(f"{stream.name}: a line is longer than the limit of {_MAX_PIPED_LINE_BYTES:,} bytes")
         for line in lines:
             yield line, True
     if rest:

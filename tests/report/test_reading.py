@@ -77,7 +77,7 @@ def test_a_bad_line_is_counted_and_costs_no_other(log, bad):
 
 
 def test_a_line_that_is_too_long_is_counted(log):
-    log.write_bytes(lines(alert(1), alert(2, reasons="x" * 3 * MAX_LINE_BYTES), alert(3)))
+    log.write_bytes(lines(alert(1), alert(2, reasons="x" * 5 * MAX_LINE_BYTES), alert(3)))
     assert read(log) == ([1, 3], ["skipped 1 line of more than 1 MiB"])
 
 
