@@ -5,14 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from flowguard.compiled import Record
 from flowguard.config import IncidentsConfig
 from flowguard.counters import Counters
 from flowguard.incidents.families import family
 from flowguard.incidents.grouping import Incident
-from flowguard.incidents.record import END, START, busiest_peer
+from flowguard.incidents.record import END, START
 from flowguard.incidents.severity import HIGHEST, Direction, direction, severity
-from flowguard.packets.addresses import format_address
 from flowguard.packets.record import SECOND
 
 log = logging.getLogger(__name__)
@@ -48,7 +46,7 @@ class Gate:
             if not (serial in self._held or (is_misfit and stage == START)):
                 yield incident
                 continue
-            name, way = classes[found["votes"].argmax()], _direction(found, config)
+            name, way = classes[found["votes"].argmax()], direction(found, config.home_networks)
             kind = family(name)
             is_large = found["votes"].sum() >= _LARGE * kind.evidence * config.min_flows
             is_serious = is_large or severity(found, kind, way) == HIGHEST
@@ -90,9 +88,3 @@ class Gate:
                 "holding back some small incidents while the model does not fit, counted as incidents_held_back; "
                 "large ones and those of severity 1 are always raised"
             )
-
-
-def _direction(incident: Record, config: IncidentsConfig) -> Direction:
-    hosts = [format_address(incident["anchor"]), format_address(busiest_peer(incident)["address"])]
-    attacker, victim = reversed(hosts) if incident["by_victim"] else hosts
-    return direction(attacker, victim, config.home_networks)

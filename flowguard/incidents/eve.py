@@ -8,7 +8,7 @@ from typing import Any
 
 from flowguard.compiled import Record
 from flowguard.incidents.families import family
-from flowguard.incidents.record import END, STAGES, busiest_peer
+from flowguard.incidents.record import END, STAGES, attacker_and_victim, busiest_peer
 from flowguard.incidents.severity import direction, severity
 from flowguard.incidents.spread import Spread, spread_of
 from flowguard.meter.record import FlowBatch
@@ -31,9 +31,9 @@ def eve_alert(
     name = classes[incident["votes"].argmax()]
     peer, spread = busiest_peer(incident), spread_of(incident)
     anchor, far_end = format_address(incident["anchor"]), format_address(peer["address"])
-    attacker, victim = (far_end, anchor) if incident["by_victim"] else (anchor, far_end)
+    attacker, victim = map(format_address, attacker_and_victim(incident))
     identity = f"{sensor}|{anchor}|{incident['first_flagged']}|{classes[incident['first_family']]}"
-    way, summary = direction(attacker, victim, home), _summary(incident, peer, spread, attacker, victim)
+    way, summary = direction(incident, home), _summary(incident, peer, spread, attacker, victim)
     metadata: dict[str, list[str]] = {
         "incident_id": [hashlib.sha256(identity.encode()).hexdigest()[:16]],
         "stage": [STAGES[incident["stage"]]],

@@ -3,7 +3,7 @@
 from flowguard.compiled import Record, inlined, subroutine
 from flowguard.incidents import record as incidents
 from flowguard.incidents.groups import Groups, group_key, has_parent
-from flowguard.incidents.record import busiest_peer, has_peer
+from flowguard.incidents.record import attacker_and_victim, busiest_peer, has_peer
 from flowguard.meter import record as flows
 from flowguard.packets.addresses import same_address
 from flowguard.packets.record import SECOND
@@ -19,7 +19,7 @@ def same_attack(groups: Groups, slot: int, kind: int) -> int:
     """Find an incident that was going on while this group gathered, and that it is a part of."""
     group = groups.records[slot]
     peer = busiest_peer(group)
-    attacker, victim = (peer.address, group.anchor) if group.by_victim else (group.anchor, peer.address)
+    attacker, victim = attacker_and_victim(group)
     for other_kind in range(1, len(groups.rules)):
         rule = groups.rules[other_kind]
         found = keyed.find(groups.table, group_key(groups, victim if rule.by_victim else attacker, other_kind))
@@ -28,9 +28,8 @@ def same_attack(groups: Groups, slot: int, kind: int) -> int:
         if has_parent(groups, groups.records[found]):
             found = groups.records[found].parent
         other = groups.records[found]
-        if not other.alert_slices or group.first_flagged - other.last_flagged > _SAME_ATTACK_GAP + 3 * _usual_gap(
-            other
-        ):
+        pause = group.first_flagged - other.last_flagged
+        if not other.alert_slices or pause > _SAME_ATTACK_GAP + 3 * _usual_gap(other):
             continue
         if other.by_victim != group.by_victim and _has_many_ports(other) != _has_many_ports(group):
             continue  # a scan, and a flood of one service

@@ -129,6 +129,12 @@ def busiest_peer(incident: Record) -> Record:
 
 
 @inlined
+def attacker_and_victim(incident: Record) -> tuple[Array, Array]:
+    anchor, peer = incident["anchor"], busiest_peer(incident)["address"]
+    return (peer, anchor) if incident["by_victim"] else (anchor, peer)
+
+
+@inlined
 def has_peer(incident: Record, address: Array) -> bool:
     for index in range(_BUSIEST):  # noqa: SIM110 (Numba has no generators)
         if same_address(incident.peers[index].address, address):

@@ -7,7 +7,9 @@ from typing import Literal
 
 from flowguard.compiled import Record
 from flowguard.incidents.families import Family
+from flowguard.incidents.record import attacker_and_victim
 from flowguard.incidents.spread import spread_of
+from flowguard.packets.addresses import format_address
 from flowguard.packets.record import SECOND
 
 Direction = Literal["inbound", "outbound", "lateral", "external"]
@@ -24,10 +26,10 @@ _DIRECTIONS: dict[tuple[bool, bool], Direction] = {
 _network = functools.cache(functools.partial(ipaddress.ip_network, strict=False))
 
 
-def direction(attacker: str, victim: str, home_networks: Sequence[str]) -> Direction:
+def direction(incident: Record, home_networks: Sequence[str]) -> Direction:
     source, target = (
         any(address in _network(network) for network in home_networks)
-        for address in map(ipaddress.ip_address, (attacker, victim))
+        for address in (ipaddress.ip_address(format_address(host)) for host in attacker_and_victim(incident))
     )
     return _DIRECTIONS[source, target]
 
