@@ -8,6 +8,7 @@ from flowguard.cli.service_state import DaemonConfig, daemon_config_file, warn_i
 from flowguard.errors import FlowguardError
 
 if TYPE_CHECKING:
+    from flowguard.evidence.case import Case
     from flowguard.mutes.rule import Mute
 
 
@@ -35,7 +36,7 @@ def mute(
     from flowguard.evidence.store import find_case
     from flowguard.incidents.families import known_family
     from flowguard.mutes.file import MuteFile
-    from flowguard.mutes.rule import Mute, covering
+    from flowguard.mutes.rule import Mute
     from flowguard.terminal import show
 
     warn_if_service_is_missed(config_file)
@@ -52,7 +53,7 @@ def mute(
         file.edit(lambda mutes: [kept for kept in mutes if kept.id != remove.lower()])
     elif incident or fields:
         if incident:
-            fields = covering(find_case(config.state_folder, incident)) | fields
+            fields = msgspec.to_builtins(_mute_for(find_case(config.state_folder, incident))) | fields
         if duration.lower() not in ("ever", "forever"):
             fields["until"] = datetime.fromtimestamp(math.ceil(time.time() + parse_duration(duration)), UTC)
         try:
@@ -61,6 +62,13 @@ def mute(
             raise FlowguardError(str(error)) from None
         file.edit(lambda mutes: [*(kept for kept in mutes if kept.id != new.id), new])
     show([*_table(file.in_force()), f"in {file.path}"])
+
+
+def _mute_for(case: "Case") -> "Mute":
+    from flowguard.mutes.rule import covering
+
+    ends = [(flow.src_ip, flow.dest_ip, flow.dest_port if flow.has_ports else None) for flow in case.flows]
+    return covering(ends, (flow.family for flow in case.flows))
 
 
 def _table(mutes: "list[Mute]") -> list[str]:

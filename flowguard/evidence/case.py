@@ -30,6 +30,10 @@ class SampledFlow(Struct, frozen=True, kw_only=True):
     score: float
     features: list[float | None]  # by the case's `columns`; none where the input cannot give one
 
+    @property
+    def has_ports(self) -> bool:
+        return self.proto in ("TCP", "UDP", "SCTP")
+
 
 class Case(Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION

@@ -73,7 +73,7 @@ def _silenced(search: Search) -> list[Finding]:
         old
         for old in search.before
         if not any(
-            new.family in old.families and new.first <= old.last and old.first <= new.last
+            new.family in old.mute.families and new.first <= old.last and old.first <= new.last
             for new in left.get(old.anchor, ())
         )
     ]
@@ -90,7 +90,7 @@ def _listing(title: str, findings: Sequence[Finding]) -> Iterator[str]:
     rows = [("family", "incidents", "the largest, at (UTC)", "from", "to", "port", "slices")]
     for group in list(groups.values())[:_MOST_LISTED]:
         top = group[0]
-        ends = ["several" if end is None else str(end) for end in (top.source, top.dest, top.port)]
+        ends = ["several" if end is None else str(end) for end in (top.mute.source, top.mute.dest, top.mute.port)]
         when = timestamp(top.first)[:19].replace("T", " ")
         rows.append((top.family, f"{len(group):,}", when, ends[0], ends[1], ends[2], f"{top.slices:,}"))
     yield from _indented(rows)

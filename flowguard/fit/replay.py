@@ -1,9 +1,9 @@
 """Find the incidents that a sample would raise under some settings, with the grouper that a run uses."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from flowguard.compiled import Array
 from flowguard.config import IncidentsConfig
 from flowguard.counters import Counters
 from flowguard.fit.spool import Spool
@@ -12,6 +12,7 @@ from flowguard.incidents.grouping import Grouper, Incident
 from flowguard.incidents.muting import as_rules, unflag
 from flowguard.incidents.record import END
 from flowguard.model.site import Site
+from flowguard.mutes.rule import Mute, covering
 from flowguard.packets.addresses import format_address
 from flowguard.packets.transport import has_ports
 
@@ -22,11 +23,7 @@ class Finding(NamedTuple):
     first: int
     last: int
     slices: int
-    # What all its sampled flows have in common, if anything.
-    source: str | None
-    dest: str | None
-    port: int | None
-    families: frozenset[str]
+    mute: Mute  # the narrowest that covers its sampled flows
 
 
 def replay(survey: Survey, site: Site, config: IncidentsConfig) -> list[Finding]:
@@ -51,20 +48,21 @@ def _incidents(survey: Survey, spool: Spool, site: Site, config: IncidentsConfig
 
 def _finding(incident: Incident, classes: Sequence[str]) -> Finding:
     found, sample = incident
-    ports = sample["receiver_port"]
-    has_one_port = (ports == ports[0]).all() and all(map(has_ports, sample["proto"].tolist()))
+    flows = zip(*(sample[field].tolist() for field in ("sender", "receiver", "receiver_port", "proto")), strict=True)
+    ends = [
+        (_host(*sender), _host(*receiver), port if has_ports(proto) else None)
+        for sender, receiver, port, proto in flows
+    ]
     return Finding(
         family=classes[found["first_family"]],
         anchor=format_address(found["anchor"]),
         first=int(found["first_flagged"]),
         last=int(found["last_flagged"]),
         slices=int(found["slices"]),
-        source=_only(sample["sender"]),
-        dest=_only(sample["receiver"]),
-        port=int(ports[0]) if has_one_port else None,
-        families=frozenset(classes[kind] for kind in (found["first_family"], *sample["family"])),
+        mute=covering(ends, (classes[kind] for kind in (found["first_family"], *sample["family"]))),
     )
 
 
-def _only(addresses: Array) -> str | None:
-    return format_address(addresses[0]) if (addresses == addresses[0]).all() else None
+@functools.lru_cache(4096)  # every replay meets the same hosts
+def _host(*halves: int) -> str:
+    return format_address(halves)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from flowguard.fit.replay import Finding
 from flowguard.model.site import Site
-from flowguard.mutes.rule import Mute
+from flowguard.mutes.rule import Mute, covering
 from flowguard.packets.record import SECOND
 
 _MOST_MUTES = 100  # each flagged flow is tried against them all, and an admin has to read them
@@ -36,8 +36,7 @@ class Search:
 
     def run(self, is_trusted: bool) -> None:
         self._mute(self._narrow_habits)
-        is_noisy = len(self.left) > self._allowance and bool(_widespread(self.left))
-        if is_noisy:
+        if len(self.left) > self._allowance and _widespread(self.left):
             self._raise_evidence(_MODEST_FACTORS)
             self._mute(self._habits_of_no_crowd)
             self._raise_evidence(_FACTORS)
@@ -73,11 +72,14 @@ class Search:
         return [group for group in habits if hosts[group[0].family] < _CROWD]
 
     def _narrow_habits(self) -> list[list[Finding]]:
-        services = _grouped(self.left, lambda found: (found.family, found.dest, found.port))
+        services = _grouped(self.left, lambda found: (found.family, found.mute.dest, found.mute.port))
         shared = [
             group
             for group in services
-            if group[0].dest and group[0].port is not None and _hosts(group) >= _SEVERAL and self._lasts(group)
+            if group[0].mute.dest
+            and group[0].mute.port is not None
+            and _hosts(group) >= _SEVERAL
+            and self._lasts(group)
         ]
         habits = [(group, _covering(group)) for group in self._habits_of_no_crowd()]
         hosts = Counter(group[0].family for group, _ in habits)
@@ -129,10 +131,7 @@ def _hosts(group: Sequence[Finding]) -> int:
 
 
 def _covering(group: Sequence[Finding]) -> Mute:
-    first = group[0]
-    return Mute(
-        source=first.source if all(found.source == first.source for found in group) else None,
-        dest=first.dest if all(found.dest == first.dest for found in group) else None,
-        port=first.port if all(found.port == first.port for found in group) else None,
-        families=tuple(sorted({name for found in group for name in found.families})),
+    mutes = [found.mute for found in group]
+    return covering(
+        [(mute.source, mute.dest, mute.port) for mute in mutes], (name for mute in mutes for name in mute.families)
     )

@@ -3,19 +3,18 @@
 import hashlib
 import ipaddress
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
-
-if TYPE_CHECKING:
-    from flowguard.evidence.case import Case
 
 MAX_MUTES = 1000
 LAST_PORT = 65_535
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+Ends = tuple[str | None, str | None, int | str | None]  # a source, a destination and a port, where there is just one
 
 
 class Mute(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -69,12 +68,7 @@ def _network(text: str | None) -> Network | None:
         raise ValueError(f"{text!r} is no address, or range such as 10.0.0.0/24") from None
 
 
-def covering(case: "Case") -> dict[str, object]:
-    """The fields of the narrowest mute for an incident: whatever its sampled flows have in common."""
-    seen: dict[str, set[object]] = {
-        "source": {flow.src_ip for flow in case.flows},
-        "dest": {flow.dest_ip for flow in case.flows},
-        "port": {flow.dest_port if flow.proto in ("TCP", "UDP", "SCTP") else None for flow in case.flows},
-    }
-    fields = {name: values.pop() for name, values in seen.items() if len(values) == 1}
-    return fields | {"families": sorted({flow.family for flow in case.flows})}
+def covering(traffic: Iterable[Ends], families: Iterable[str]) -> Mute:
+    """The narrowest mute for some traffic. It names whatever all of that has in common."""
+    source, dest, port = (values.pop() if len(values) == 1 else None for values in map(set, zip(*traffic, strict=True)))
+    return Mute(source=source, dest=dest, port=port, families=tuple(sorted(set(families))))
