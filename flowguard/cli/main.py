@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from flowguard.cli import baseline, check, evaluate, experiment, explain, flows, mark, mute, report, run, status, train
-from flowguard.errors import FlowguardError
+from flowguard.errors import FlowguardError, describe
 from flowguard.terminal import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -63,11 +63,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are removed
     try:
         app()
-    except FlowguardError as error:
-        log.error("%s", error)
-        sys.exit(1)
-    except OSError as error:
-        log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
+    except (FlowguardError, OSError) as error:
+        log.error("%s", describe(error))
         sys.exit(1)
     finally:
         if "torch" not in sys.modules:  # whose extensions report what is never collected

@@ -6,9 +6,9 @@ import threading
 import time
 
 from flowguard.counters import Counters
+from flowguard.errors import describe
 from flowguard.evidence.case import Case
 from flowguard.evidence.store import EvidenceStore
-from flowguard.sinks.sink import describe
 
 _MOST_WAITING = 512
 _SURVEY_SECONDS = 3600

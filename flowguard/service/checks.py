@@ -12,7 +12,7 @@ import msgspec
 
 from flowguard.config import Config, Destination
 from flowguard.counters import Counters
-from flowguard.errors import FlowguardError
+from flowguard.errors import FlowguardError, describe
 from flowguard.incidents.eve import eve_test_alert
 from flowguard.loading import load_model, refuse_bad_outputs
 from flowguard.packets.decode import DECODE_COUNTERS
@@ -20,7 +20,7 @@ from flowguard.service.account import ServiceAccount
 from flowguard.service.report import host_and_port
 from flowguard.service.selftest import self_test
 from flowguard.sinks.alerts import make_sinks
-from flowguard.sinks.sink import describe, failure
+from flowguard.sinks.sink import failure
 from flowguard.sources.inputs import Inputs
 from flowguard.sources.tap import Tap
 

@@ -10,7 +10,7 @@ import msgspec
 
 from flowguard.config import Config
 from flowguard.counters import Counters
-from flowguard.errors import FlowguardError
+from flowguard.errors import FlowguardError, describe
 from flowguard.evidence.keeper import Keeper
 from flowguard.evidence.store import EvidenceStore
 from flowguard.incidents.eve import Alert, mark_loss
@@ -23,7 +23,6 @@ from flowguard.service.monitor import Monitor
 from flowguard.service.notify import Notifier
 from flowguard.service.selftest import self_test
 from flowguard.sinks.dispatch import Dispatcher
-from flowguard.sinks.sink import describe
 from flowguard.sources.inputs import Inputs
 from flowguard.watch import Policy
 

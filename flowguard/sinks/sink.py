@@ -34,10 +34,5 @@ def cause_of(error: Exception) -> str:
     return getattr(error, "verify_message", None) or getattr(error, "strerror", None) or str(error)
 
 
-def describe(error: Exception) -> str:
-    """The cause, after the file that it is about, if it names one."""
-    return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
-
-
 def failure(sink: Sink, error: OSError) -> FlowguardError:
     return FlowguardError(f"{sink.name}: {cause_of(error)}")
