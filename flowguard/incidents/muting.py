@@ -13,12 +13,20 @@ from flowguard.packets.record import ADDRESS
 from flowguard.packets.transport import has_ports
 
 _RANGE = record(first=ADDRESS, mask=ADDRESS, is_ipv6="?")
-_RULE = record(source=_RANGE, dest=_RANGE, classes="i8", first_port="i4", last_port="i4", names_port="?")
+_RULE = record(source=_RANGE, dest=_RANGE, classes="i8", anomaly="i4", first_port="i4", last_port="i4", names_port="?")
 
 
 def as_rules(mutes: Sequence[Mute], classes: Sequence[str]) -> Array:
+    anomaly = classes.index(ANOMALY) if ANOMALY in classes else 0
     rules = [
-        (*map(_range, mute.networks), _bits(mute, classes), mute.ports[0], mute.ports[-1], mute.port is not None)
+        (
+            *map(_range, mute.networks),
+            _bits(mute, classes),
+            anomaly,
+            mute.ports[0],
+            mute.ports[-1],
+            mute.port is not None,
+        )
         for mute in mutes
     ]
     return np.array(rules, _RULE)
@@ -53,10 +61,17 @@ def unflag(rules: Array, batch: Array, picked: Array, classes: Array) -> int:
 
 @inlined
 def _covers(rule: Record, flow: Record, kind: int) -> bool:
-    sender, receiver, _, port = flows.ends(flow)
-    if rule.names_port and not (has_ports(flow.proto) and rule.first_port <= port <= rule.last_port):
+    sender, receiver, sender_port, receiver_port = flows.ends(flow)
+    if not rule.classes >> kind & 1 or (rule.names_port and not has_ports(flow.proto)):
         return False
-    return bool(rule.classes >> kind & 1 and _holds(rule.source, sender) and _holds(rule.dest, receiver))
+    # A flooded service's late replies are flows of their own, which the muted incident would have explained.
+    may_be_reply = kind == rule.anomaly and rule.names_port
+    return _fits(rule, sender, receiver, receiver_port) or (may_be_reply and _fits(rule, receiver, sender, sender_port))
+
+
+@inlined
+def _fits(rule: Record, source: Array, dest: Array, port: int) -> bool:
+    return bool(rule.first_port <= port <= rule.last_port and _holds(rule.source, source) and _holds(rule.dest, dest))
 
 
 @inlined

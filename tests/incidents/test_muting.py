@@ -51,6 +51,15 @@ def test_a_family_covers_itself_and_anomalies():
     assert [is_muted(Mute(families=("dos",)), family) for family in CLASSES[1:]] == [False, True, True]
 
 
+def test_a_muted_services_stray_replies_are_no_anomaly_but_its_hosts_other_traffic_is():
+    mute = Mute(source="10.0.0.1", dest="10.0.0.2", port=80, families=("scan",))
+    back = {"src": "10.0.0.2", "dst": "10.0.0.1", "port": 3029, "src_port": 80}
+    assert is_muted(mute, "anomaly", **back)
+    assert not is_muted(mute, "scan", **back)
+    assert not any(is_muted(mute, "anomaly", **back | other) for other in ({"src_port": 81}, {"dst": "10.0.0.3"}))
+    assert not is_muted(Mute(dest="10.0.0.2"), "anomaly", **back)
+
+
 def test_all_that_a_mute_names_must_fit():
     mute = Mute(source="10.0.0.1", dest="10.0.0.2", port=22)
     assert is_muted(mute, port=22)
