@@ -117,6 +117,6 @@ def _norm(feature: Feature, value: float, usual: Usual) -> str:
 def amount(feature: Feature, value: float) -> str:
     """Windows fade, so more than two digits would be false precision."""
     rounded = float(f"{value:.2g}")
-    if rounded >= 10 or (feature.phrase and rounded >= 0.5):
+    if rounded >= 10 or (feature.phrase and rounded > 0.5):
         return f"{rounded:,.0f}{'%' * (feature.unit == 'percent')}"
     return f"{round(rounded, 3):g}{'%' * (feature.unit == 'percent')}"
