@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 from scapy.layers.inet import ICMP, IP
 from scapy.layers.l2 import Ether
 
-from flowguard.incidents.eve import mark_loss
+from flowguard.incidents.eve import eve_row_alert, mark_loss
 from flowguard.service.health import DETECTION_LOSSES
 from tests.service.test_daemon import Following
 from tests.sources.samples import json_lines, probe, written
@@ -70,6 +70,10 @@ def test_incidents_with_no_ports(tmp_path):
 def test_rows_of_a_table(tmp_path, table):
     model = write_row_model(tmp_path / "model", "DoS")
     checked(alerts_of(written(tmp_path / "rows.csv", table), "--model", model), "row_alert")
+
+
+def test_a_vector_at_the_start_of_a_topic():
+    checked([eve_row_alert(0, "vectors", "dos", 0.9, [], {}, "tap1", "ab")], "row_alert")
 
 
 def test_the_test_alert(tmp_path):
