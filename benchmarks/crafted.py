@@ -59,7 +59,7 @@ def _records(times: Array, frames: Array) -> bytes:
 
 
 def syns(times: Array, sources: Any, targets: Any, ports: Any) -> bytes:
-    rng, count = np.random.default_rng(int(times[0])), len(times)
+    rng, count = np.random.default_rng(abs(int(times[0]))), len(times)
     segments = _tcp(count, rng.integers(1024, 65536, count), ports, rng.integers(1 << 32, size=count), SYN)
     return _records(times, _ipv4(sources, targets, segments))
 

@@ -1,6 +1,7 @@
 """Peak memory under a spoofed flood that hides a scan, and memory over a simulated day. It only writes files."""
 
 import argparse
+import itertools
 import json
 import sys
 import tempfile
@@ -11,6 +12,7 @@ import numpy as np
 
 from benchmarks.crafted import syns, write
 from benchmarks.process import run
+from flowguard.config import IncidentsConfig
 from flowguard.packets.record import SECOND
 
 LIMIT_MB, MOST_GROWTH_MB = 1000, 10
@@ -27,6 +29,13 @@ def flood(flows: int) -> Iterator[bytes]:
         times = numbers * SECOND // FLOOD_RATE
         yield syns(times[:1].repeat(2), [SCANNER, SECOND_SCANNER], [VICTIM, NEIGHBOUR], next(scanned, 1))
         yield syns(times, FIRST_FORGED + numbers, VICTIM, 80)
+
+
+def crowd() -> bytes:
+    """Before the flood, enough scanners to fill the table of incidents, and each one's sample of flows."""
+    scanners, ports = np.divmod(np.arange(IncidentsConfig().max_open * 50), 50)
+    times = np.arange(-len(ports), 0) * SECOND // 5000
+    return syns(times, 0x0A100000 + scanners, 0x0A200000 + scanners, 1 + ports)
 
 
 def day() -> Iterator[bytes]:
@@ -53,6 +62,8 @@ def main() -> None:
         measure(write(capture, flood(1000)))  # compiling takes memory of its own
         peak, incidents = measure(write(capture, flood(flows)))
         print(f"flood of {flows:,} flows: peak {peak:,.0f} MB; incidents {incidents}", flush=True)
+        crowded, found = measure(write(capture, itertools.chain([crowd()], flood(flows))))
+        print(f"the same with a full table: peak {crowded:,.0f} MB; {len(found):,} incidents", flush=True)
         peaks = []
         for hours in (6, 12, 24):
             peaks.append(measure(write(capture, (hour for hour, _ in zip(day(), range(hours), strict=False))))[0])
