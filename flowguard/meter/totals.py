@@ -9,7 +9,7 @@ from flowguard.meter.record import FLOW, ORIGINATOR, RESPONDER
 from flowguard.meter.roles import is_from_server
 from flowguard.packets import record as packets
 from flowguard.packets.addresses import copy_address
-from flowguard.packets.record import FIRST_FRAGMENT, LATER_FRAGMENT, RST, TCP, UDP, WHOLE
+from flowguard.packets.record import HAS_PORTS, LATER_FRAGMENT, RST, TCP, UDP, WHOLE
 
 BLANK_FLOW = np.zeros(1, FLOW)
 _SMALLEST_MTU = 68  # RFC 791: no router cuts a datagram smaller
@@ -76,7 +76,7 @@ def add_packet(packet: Record, flow: Record, endpoints: Record, direction: int) 
     flow.recent.bytes[direction] += packet.length
     if packet.fragment != WHOLE:
         flow.fragments += packet.count
-        if packet.fragment == FIRST_FRAGMENT and packet.length < _SMALLEST_MTU:
+        if packet.fragment & HAS_PORTS and packet.length < _SMALLEST_MTU:
             flow.clues |= flows.TINY_FRAGMENT
     if packet.proto != TCP:
         side.payload += packet.payload

@@ -12,14 +12,23 @@ from flowguard.packets.links import CUT_SHORT, IPV4, IPV6, MALFORMED, NOT_IP, UN
 from flowguard.packets.record import (
     FIRST_FRAGMENT,
     GRE,
+    HAS_FLAGS,
+    HAS_PORTS,
     IPV4_MAPPED,
     LATER_FRAGMENT,
+    NO_WINDOW_SCALE,
     PACKET,
     TCP,
     UDP,
     WHOLE,
 )
-from flowguard.packets.transport import bytes_to_identify, read_transport
+from flowguard.packets.transport import (
+    LONGEST_TCP_HEADER,
+    TCP_FLAGS_END,
+    bytes_to_identify,
+    read_tcp_flags,
+    read_transport,
+)
 from flowguard.packets.wire import big16, big32, big64, byte
 
 MAX_TUNNELS = 8
@@ -110,8 +119,10 @@ def _ip(frame: Array, start: int, wire_length: int, layer: int, tags: int, packe
         packet.fragment = fragment
         # IPv6 fragments of one datagram may name different next headers (RFC 8200, section 4.5).
         packet.datagram = datagram_id(packet, identifier, proto if layer == IPV4 else 0)
-    if fragment == LATER_FRAGMENT:
         packet.payload = start + length - at
+        if proto == TCP:
+            _tcp_fragment(frame, at, start + length, 8 * (position >> 1), packet)
+    if fragment == LATER_FRAGMENT:
         return NOT_IP, at
     at += read_transport(frame, at, end, packet)
     packet.payload = max(0, start + length - at)
@@ -123,6 +134,18 @@ def _ip(frame: Array, start: int, wire_length: int, layer: int, tags: int, packe
     if proto == _MPLS_IN_IP:
         return links.MPLS, at
     return (IPV4 if proto == _IP_IN_IP else IPV6 if proto == _IPV6_IN_IP else NOT_IP), at
+
+
+@subroutine
+def _tcp_fragment(frame: Array, at: int, end: int, offset: int, packet: Record) -> None:
+    """Deal with a header that is split between fragments, as `nmap -f` sends it."""
+    packet.payload = max(0, end - at - max(0, LONGEST_TCP_HEADER - offset))
+    header, captured = at - offset, min(end, len(frame))
+    if offset == 0 and end < header + TCP_FLAGS_END and header + 8 <= captured:
+        packet.fragment, packet.seq = LATER_FRAGMENT | HAS_PORTS, big32(frame, header + 4)
+    elif offset == 8 and header + TCP_FLAGS_END <= captured:
+        packet.fragment, packet.window_scale = LATER_FRAGMENT | HAS_FLAGS, NO_WINDOW_SCALE
+        read_tcp_flags(frame, header, captured, packet)
 
 
 @inlined

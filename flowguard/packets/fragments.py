@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flowguard.compiled import Array, Record, inlined, record, subroutine
-from flowguard.packets.record import FIRST_FRAGMENT, LATER_FRAGMENT, NO_MESSAGE, PACKET, SECOND
+from flowguard.packets.record import FIRST_FRAGMENT, HAS_FLAGS, HAS_PORTS, LATER_FRAGMENT, NO_MESSAGE, PACKET, SECOND
 from flowguard.tables import keyed
 from flowguard.tables.hashing import mix, mix_address
 
@@ -14,7 +14,7 @@ _MOST_HELD_BYTES = 1 << 30
 # A bit of `datagram`. The first fragment of a tunnel packet gives the whole length of the packet inside.
 _TUNNELLED = 1
 
-# `packet` is the first fragment, or else the sum of the later ones that came before it.
+# `packet` is the first fragment, or else the sum of those that wait for the ports or the flags.
 _DATAGRAM = record(packet=PACKET, expiry="i8")
 
 
@@ -48,10 +48,10 @@ def must_retire(fragments: Fragments, now: int) -> bool:
 
 @subroutine
 def retire_oldest(fragments: Fragments, out: Array, index: int) -> bool:
-    """Forget a datagram. If its first fragment never came, write the others as a packet without ports."""
+    """Forget a datagram. Write any fragments that waited in vain as one packet, which may have no ports."""
     slot = keyed.oldest(fragments.table, keyed.PROBATION)
     keyed.remove(fragments.table, slot)
-    is_orphan = fragments.datagrams[slot].packet.fragment == LATER_FRAGMENT
+    is_orphan = fragments.datagrams[slot].packet.fragment != FIRST_FRAGMENT
     if is_orphan:
         out[index] = fragments.datagrams[slot].packet
     return bool(is_orphan)
@@ -59,7 +59,7 @@ def retire_oldest(fragments: Fragments, out: Array, index: int) -> bool:
 
 @subroutine
 def place_fragment(fragments: Fragments, secret: int, packets: Array, index: int) -> bool:
-    """Complete packets[index]. Return False if it is held until its first fragment comes."""
+    """Complete packets[index]. Return False if it is held until the ports and flags have come."""
     packet = packets[index]
     key = mix(secret, packet.datagram & ~_TUNNELLED)
     slot = keyed.find(fragments.table, key)
@@ -69,23 +69,37 @@ def place_fragment(fragments: Fragments, secret: int, packets: Array, index: int
         return bool(packet.fragment == FIRST_FRAGMENT)
     datagram = fragments.datagrams[slot]
     known = datagram.packet
-    if packet.fragment == FIRST_FRAGMENT:
-        if known.fragment == LATER_FRAGMENT:
+    is_waiting = known.fragment != FIRST_FRAGMENT
+    if packet.fragment == FIRST_FRAGMENT or (packet.fragment & HAS_PORTS and not is_waiting):
+        if is_waiting:
             _add_fragments(packet, known)
         datagram.packet, datagram.expiry = packet, packet.time + WAIT  # identifiers are reused
         keyed.requeue(fragments.table, slot, keyed.PROBATION)
-        return True
-    if known.fragment == LATER_FRAGMENT:
+        return bool(packet.fragment == FIRST_FRAGMENT)
+    if is_waiting:
         if known.length > _MOST_HELD_BYTES:
             return True
         _add_fragments(known, packet)
-        return False
+        _add_header(known, packet)
+        known.time = packet.time if known.fragment == FIRST_FRAGMENT else known.time
+        packets[index] = known
+        return bool(known.fragment == FIRST_FRAGMENT)
     time, length, payload = packet.time, packet.length, packet.payload
     counted = not known.datagram & _TUNNELLED
     packets[index] = known
     packet.time, packet.count, packet.length, packet.payload = time, 1, length * counted, payload * counted
     packet.fragment, packet.message = LATER_FRAGMENT, NO_MESSAGE
     return True
+
+
+@inlined
+def _add_header(known: Record, packet: Record) -> None:
+    if packet.fragment & HAS_PORTS:
+        known.src_port, known.dst_port, known.seq = packet.src_port, packet.dst_port, packet.seq
+    if packet.fragment & HAS_FLAGS:
+        known.ack, known.flags = packet.ack, packet.flags
+        known.window, known.window_scale = packet.window, packet.window_scale
+    known.fragment |= packet.fragment
 
 
 @inlined

@@ -8,7 +8,9 @@ ICMP, TCP, UDP, GRE, ICMPV6, SCTP = 1, 6, 17, 47, 58, 132
 FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32
 NO_WINDOW_SCALE = 255
 
-WHOLE, FIRST_FRAGMENT, LATER_FRAGMENT = range(3)
+# A fragment's kind is bits for what it tells. A first one too short for TCP's flags leaves them to the second.
+WHOLE, LATER_FRAGMENT, HAS_PORTS, HAS_FLAGS = 0, 1, 2, 4
+FIRST_FRAGMENT = LATER_FRAGMENT | HAS_PORTS | HAS_FLAGS
 
 # What the start of the payload shows.
 (

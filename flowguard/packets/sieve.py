@@ -10,7 +10,7 @@ from flowguard.counters import Counters
 from flowguard.intrinsics import prefetch
 from flowguard.packets.copies import Sightings, expect, is_copy, make_sightings
 from flowguard.packets.fragments import Fragments, make_fragments, must_retire, place_fragment, retire_oldest
-from flowguard.packets.record import PACKET, WHOLE
+from flowguard.packets.record import HAS_PORTS, PACKET, WHOLE
 from flowguard.packets.transport import icmp_is_one_way, is_icmp
 from flowguard.tables import keyed
 from flowguard.tables.hashing import mix, mix_address, random_secret
@@ -52,7 +52,7 @@ def _sift(
     while index < len(packets) or (is_last and keyed.size(fragments.table)):
         if index == len(packets) or must_retire(fragments, packets[index].time):
             if retire_oldest(fragments, out, count):
-                counts[0].fragments_without_ports += out[count].count
+                counts[0].fragments_without_ports += 0 if out[count].fragment & HAS_PORTS else out[count].count
                 out[count].key, out[count].ascending = _key(out[count], settings[0])
                 count += 1
             continue

@@ -6,6 +6,7 @@ from flowguard.compiled import Array, Record, inlined
 from flowguard.packets.record import ACK, ICMP, ICMPV6, NO_WINDOW_SCALE, SCTP, SYN, TCP, UDP
 from flowguard.packets.wire import big16, big32, byte
 
+TCP_FLAGS_END, LONGEST_TCP_HEADER = 14, 60
 _END_OF_OPTIONS, _NO_OPERATION, _WINDOW_SCALE = 0, 1, 3
 _LARGEST_WINDOW_SCALE = 14  # RFC 7323
 _NO_COUNTERPART = -1
@@ -73,17 +74,23 @@ def read_transport(frame: Array, at: int, end: int, packet: Record) -> int:
     packet.src_port, packet.dst_port = big16(frame, at), big16(frame, at + 2)
     if proto != TCP:
         return 8 if proto == UDP else 12
-    if at + 14 > end:  # the flags were cut off: assume the commonest
+    if at + TCP_FLAGS_END > end:  # the flags were cut off: assume the commonest
         packet.flags = ACK
         return 20
-    packet.seq, packet.ack = big32(frame, at + 4), big32(frame, at + 8)
-    packet.flags = byte(frame, at + 13)
+    packet.seq = big32(frame, at + 4)
+    read_tcp_flags(frame, at, end, packet)
     length = max(20, (byte(frame, at + 12) >> 4) * 4)
-    if at + 16 <= end:
-        packet.window = big16(frame, at + 14)
     if packet.flags & SYN:
         packet.window_scale = _window_scale(frame, at + 20, min(end, at + length))
     return length
+
+
+@inlined
+def read_tcp_flags(frame: Array, at: int, end: int, packet: Record) -> None:
+    """Read the second eight bytes of the header that starts at `at`."""
+    packet.ack, packet.flags = big32(frame, at + 8), byte(frame, at + 13)
+    if at + 16 <= end:
+        packet.window = big16(frame, at + 14)
 
 
 @inlined

@@ -1,12 +1,14 @@
 import itertools
 
 import pytest
-from scapy.layers.inet import IP, UDP, fragment
+from scapy.layers.inet import IP, TCP, UDP, fragment
 from scapy.layers.inet6 import IPv6ExtHdrDestOpt, IPv6ExtHdrFragment, fragment6
 
 from flowguard.packets.addresses import format_address
+from flowguard.packets.record import SYN
 from tests.support.craft import CLIENT, SERVER, ip
 from tests.support.frames import TUNNEL_ENDS, TUNNELS, framed
+from tests.support.metering import verdicts
 
 V6 = ip("2001:db8::1", "2001:db8::2") / IPv6ExtHdrFragment(id=7)
 
@@ -92,3 +94,31 @@ def test_vlans_in_the_key_keep_equal_datagrams_apart(meter):
     frames = [framed(part, tag) for part in pieces() for tag in (10, 20)]
     flows, _ = meter([(index / 100, frame) for index, frame in enumerate(frames)], meter__vlan_in_key=True)
     assert counts(flows) == [(9000, 3, 180)] * 2
+
+
+def probe(size, flags="S"):
+    """What nmap sends with -f (8 bytes a fragment) and -ff (16)."""
+    return fragment(ip(id=7) / TCP(sport=40000, dport=443, flags=flags, seq=99, options=[("MSS", 1460)]), size)
+
+
+@pytest.mark.parametrize(
+    ("size", "order"), [*((8, order) for order in itertools.permutations(range(3))), (16, (0, 1)), (16, (1, 0))]
+)
+@pytest.mark.parametrize(("answer", "verdict"), [("RA", "REJ refused"), ("SA", "S1 abandoned")])
+def test_a_fragmented_tcp_header_is_read_as_a_whole_one(meter, size, order, answer, verdict):
+    reply = ip(SERVER, CLIENT) / TCP(sport=443, dport=40000, flags=answer, ack=100)
+    flows, totals = meter(spaced([*(probe(size)[index] for index in order), reply]), input__batch_size=1)
+    assert verdicts(flows) == [verdict] and totals["fragments_without_ports"] == 0
+    sent = flows[0]["side"][0][["flags", "base_seq", "packets", "bytes", "data_packets", "payload"]].item()
+    assert sent == (SYN, 99, len(order), 20 * len(order) + 24, 0, 0)
+
+
+@pytest.mark.parametrize(("kept", "port", "portless"), [((0,), 443, 0), ((0, 2), 443, 0), ((1, 2), 0, 2)])
+def test_a_tcp_header_that_never_comes_whole_loses_no_packet(meter, kept, port, portless):
+    flows, totals = meter(spaced(probe(8)[index] for index in kept))
+    assert counts(flows) == [(port, len(kept), 28 * len(kept))] and totals["fragments_without_ports"] == portless
+
+
+def test_fragmented_probes_that_share_an_identifier_keep_their_own_flags(meter):
+    flows, _ = meter(spaced([*probe(8), *probe(8, "R")]))
+    assert verdicts(flows) == ["RSTOS0 unanswered"]
