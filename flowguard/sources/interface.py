@@ -87,6 +87,7 @@ class LiveCapture:
 
     def _packets(self) -> Iterator[Array]:
         decoded = self._counters.block(DECODE_COUNTERS)
+        yield np.empty(0, PACKET)  # so that the sieve and the meter are compiled before a ring can overflow
         try:
             for name in self._names:
                 self._taps.append(Tap(name, self._capture, self._counters, decoded))

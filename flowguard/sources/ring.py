@@ -40,6 +40,7 @@ class Ring:
         # A header can start at any aligned place, so these overlap.
         places = (len(memory) - FRAME_HEADER.itemsize) // _ALIGNMENT
         self._headers = np.ndarray(places, FRAME_HEADER, memory.data, strides=_ALIGNMENT)
+        _read_block(memory, self._headers, 0, 0, link, np.empty(0, PACKET), 0, counts)  # compiles, before frames come
 
     @property
     def is_empty(self) -> bool:

@@ -122,6 +122,7 @@ class Tap:
             layout = struct.pack("7I", BLOCK_BYTES, blocks, BLOCK_BYTES, blocks, BLOCK_MILLISECONDS, 0, 0)
             sock.setsockopt(_SOL_PACKET, _RX_RING, layout)
             memory = np.frombuffer(mmap.mmap(sock.fileno(), blocks * BLOCK_BYTES), np.uint8)
+            ring = Ring(memory, BLOCK_BYTES, LINK_ETHERNET if self._is_ethernet else LINK_RAW, self._decoded)
             sock.bind((self.name, _EVERY_PROTOCOL))
             if config.promiscuous:  # undone by the kernel when the socket closes
                 membership = struct.pack("iHH8x", socket.if_nametoindex(self.name), _PROMISCUOUS, 0)
@@ -129,8 +130,7 @@ class Tap:
         except BaseException:
             sock.close()
             raise
-        self._socket, self._bound = sock, sock.getsockname()[0]
-        self._ring = Ring(memory, BLOCK_BYTES, LINK_ETHERNET if self._is_ethernet else LINK_RAW, self._decoded)
+        self._socket, self._bound, self._ring = sock, sock.getsockname()[0], ring
 
     def _count_drops(self) -> None:
         if self._socket:
