@@ -9,6 +9,8 @@ from flowguard.errors import FlowguardError
 from flowguard.files import STANDARD_STREAM
 from flowguard.sources.unpacking import MAGIC_BYTES, unpacked
 
+_SKIPPED_AT_ONCE = 1 << 20
+
 
 class Stream:
     """Bytes that can be peeked at, even from a pipe. Errors name the input."""
@@ -51,16 +53,20 @@ class Stream:
         buffer = bytearray(size)
         return bytes(buffer[: self.read_into(memoryview(buffer))])
 
+    def skip(self, size: int) -> None:
+        while size and (count := len(self.read(min(size, _SKIPPED_AT_ONCE)))):
+            size -= count
+
     def would_wait(self) -> bool:
         """Whether this is a pipe with nothing in it just now."""
         if self._packed:
             return self._packed.would_wait()
-        return not select.select([self._file], [], [], 0)[0]
+        return not is_readable(self._file.fileno(), 0)
 
     def _fill(self, buffer: memoryview) -> int:
         try:
             while (count := 0 if self.is_cut_off else self._read_once(buffer)) is None:
-                select.select([self._file], [], [])  # whoever made the pipe left it non-blocking
+                is_readable(self._file.fileno(), None)  # whoever made the pipe left it non-blocking
             return count
         except EOFError:
             self.is_cut_off = True
@@ -70,6 +76,13 @@ class Stream:
         except Exception as error:  # each unpacker has its own kinds
             cause = "the compressed data is damaged" if self._packed else "cannot be read"
             raise FlowguardError(f"{self.name}: {cause}: {error}") from None
+
+
+def is_readable(descriptor: int, seconds: float | None) -> bool:
+    """Wait up to so long, or for ever. select() would refuse a descriptor above 1023."""
+    poll = select.poll()
+    poll.register(descriptor, select.POLLIN)
+    return bool(poll.poll(None if seconds is None else 1000 * seconds))
 
 
 def open_stream(name: str) -> Stream:

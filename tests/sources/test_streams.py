@@ -1,10 +1,12 @@
 import bz2
+import fcntl
 import gzip
 import io
 import itertools
 import lzma
 import os
 import random
+import resource
 import sys
 import threading
 import tracemalloc
@@ -163,3 +165,14 @@ def test_a_non_blocking_pipe_that_is_dry_has_not_ended():
     threading.Timer(0.05, os.write, (writing, b"late")).start()
     with Stream("pipe", io.FileIO(reading)) as stream, io.FileIO(writing, "w"):
         assert stream.read(10) == b"late"
+
+
+def test_a_descriptor_may_be_beyond_what_select_takes(saved):
+    """Captures that overlap in time are all open at once."""
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(limits[0], 2048), limits[1]))
+    try:
+        with io.FileIO(saved(b"abc")) as low, Stream("high", io.FileIO(fcntl.fcntl(low, fcntl.F_DUPFD, 1024))) as high:
+            assert not high.would_wait()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
