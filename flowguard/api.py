@@ -13,7 +13,7 @@ import polars as pl
 from flowguard.config import Config, load_config
 from flowguard.counters import Counters
 from flowguard.errors import FlowguardError
-from flowguard.features.catalogue import FeatureSetName, Rows
+from flowguard.features.catalogue import FeatureSetName, Rows, feature_set
 from flowguard.features.extraction import make_featurer, with_features
 from flowguard.incidents.eve import Alert
 from flowguard.kafka.messages import Decoder
@@ -47,7 +47,8 @@ def flows(*inputs: Name, features: FeatureSetName | None = None, config: Name | 
     if features not in (None, *(known := get_args(FeatureSetName))):
         raise FlowguardError(f"features is {features!r}, and must be one of {', '.join(known)}")
     settings, counters = _settings(config), Counters()
-    empty, frames = tabulate(source := _open(inputs, settings, counters), features, settings, counters)
+    source, chosen = _open(inputs, settings, counters), feature_set(features) if features else None
+    empty, frames = tabulate(source.flows_for(chosen), chosen, settings, counters)
     table = pl.concat([empty, *frames])
     source.check()
     return table

@@ -8,7 +8,6 @@ import msgspec
 
 from flowguard.errors import FlowguardError
 from flowguard.files import replacing
-from flowguard.fit.tap import one_sidedness
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +45,6 @@ def report(totals: Counter[str], path: str | None, is_quiet: bool = False) -> No
             file.write(msgspec.json.format(msgspec.json.encode(dict(totals), order="sorted")) + b"\n")
     if is_quiet:  # an error follows, and is to be the only line
         return
-    was_watched = "one_sided_notices" in totals
-    if not was_watched and (fault := one_sidedness(totals["tcp_sessions_one_sided"], totals["tcp_sessions"])):
-        log.warning("the tap %s", fault)
     shown = [name for name in _HEADLINE if name in totals]
     shown += [name for name, count in totals.items() if count and any(mark in name for mark in _LOSSES)]
     log.info("%s", ", ".join(f"{name.replace('_', ' ')} {totals[name]:,}" for name in shown))

@@ -78,9 +78,9 @@ def baseline(
     from flowguard.model.scorer import Scorer
     from flowguard.mutes.file import mutes_for
     from flowguard.pipeline import featured_in_background
-    from flowguard.sources.feature_table.detection import table_scorer
     from flowguard.sources.inputs import Inputs
     from flowguard.summary import report
+    from flowguard.table_detection import table_scorer
     from flowguard.terminal import show
 
     bundle = without_baseline(load_bundle(Path(config.model or SHIPPED_MODEL)))

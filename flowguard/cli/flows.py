@@ -55,19 +55,21 @@ def flows(
 
     from flowguard.counters import Counters
     from flowguard.files import refuse_overwriting, replacing
+    from flowguard.fit.tap import with_tap_check
     from flowguard.sources.inputs import Inputs
     from flowguard.summary import check_replaceable, report
 
     check_replaceable(summary)
-    counters = Counters()
+    counters, chosen = Counters(), feature_set(features) if features else None
     if is_topic(out):
         from flowguard.service.publishing import as_sensor, publish
 
         config = as_sensor(config)
         inputs = Inputs(config.inputs, config, counters, stop)
         refuse_overwriting([summary], [*inputs.names, config_file])
-        batches = inputs.flows(feature_set(features).longest_record_seconds) if features else inputs.flows()
-        publish(batches, out, config, counters, stop)
+        with inputs.resumed([out]):
+            batches = inputs.flows(chosen.longest_record_seconds) if chosen else inputs.flows()
+            publish(with_tap_check(batches, counters), out, config, counters, stop)
         report(counters.totals(), summary, is_quiet=inputs.has_faults)
         inputs.check()
         return
@@ -79,7 +81,7 @@ def flows(
     refuse_overwriting([out, summary], [*inputs.names, config_file])
     write = writer_for(out)
     with replacing(out) as file:
-        empty, frames = tabulate(inputs, features, config, counters)
+        empty, frames = tabulate(with_tap_check(inputs.flows_for(chosen), counters), chosen, config, counters)
         write(empty, _flushing(frames, file) if stop else frames, file)
         # What was followed may have been rotated away, so its flows are kept even after a fault.
         if not (stop and counters.totals()["flows"]):

@@ -1,5 +1,6 @@
 """flowguard run"""
 
+import contextlib
 import functools
 import threading
 from typing import Annotated
@@ -63,9 +64,9 @@ def run(
     from flowguard.mutes.file import mutes_for
     from flowguard.pipeline import Detector
     from flowguard.sinks.alerts import make_sinks, write_alerts
-    from flowguard.sources.feature_table.detection import table_alerts, table_scorer
     from flowguard.sources.inputs import Inputs
     from flowguard.summary import check_replaceable, report
+    from flowguard.table_detection import table_alerts, table_scorer
     from flowguard.watch import Policy
 
     check_replaceable(summary)
@@ -84,7 +85,8 @@ def run(
     if stop:
         from flowguard.service.daemon import Daemon
 
-        Daemon(setup, lambda: load(read_config()), inputs, counters, stop, hangup).run()
+        with inputs.resumed([sink.to for sink in config.destinations]) if inputs else contextlib.nullcontext():
+            Daemon(setup, lambda: load(read_config()), inputs, counters, stop, hangup).run()
     elif inputs:
         store = EvidenceStore(config.state_folder, config.evidence)
         if evidence:

@@ -1,5 +1,9 @@
 """Notice a tap that shows one direction only, or each packet twice."""
 
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
 from flowguard.compiled import Array, kernel
 from flowguard.counters import Counters
 from flowguard.fit.notice import Notice
@@ -10,12 +14,6 @@ _ROUND = 10 * SECOND
 _CALM_SECONDS = 3600
 _ENOUGH_SESSIONS, _ENOUGH_PACKETS = 20, 500
 _COPIED_SHARE = 0.25  # a tap that doubles one direction gives a third
-
-
-def one_sidedness(one_sided: int, sessions: int) -> str | None:
-    if one_sided >= _ENOUGH_SESSIONS and 2 * one_sided > sessions:
-        return f"looks one-sided: {one_sided:,} of {sessions:,} TCP sessions show one direction only"
-    return None
 
 
 class TapCheck:
@@ -41,11 +39,15 @@ class TapCheck:
 
     def judge(self) -> None:
         now = self._judged_at or 0
-        fault = one_sidedness(self._one_sided, self._sessions)
-        if fault or self._sessions >= 2 * _ENOUGH_SESSIONS:
+        is_one_sided = self._one_sided >= _ENOUGH_SESSIONS and 2 * self._one_sided > self._sessions
+        if is_one_sided or self._sessions >= 2 * _ENOUGH_SESSIONS:
+            if self._sides.is_news(is_one_sided, now):
+                self._sides.tell(
+                    self._sensor,
+                    f"looks one-sided: {self._one_sided:,} of {self._sessions:,} TCP sessions show one direction only; "
+                    "mirror both, or attacks will be missed or misnamed",
+                )
             self._sessions = self._one_sided = 0
-            if self._sides.is_news(bool(fault), now):
-                self._sides.tell(self._sensor, f"{fault}; mirror both, or attacks will be missed or misnamed")
         totals = self._counters.totals()
         copies = totals["discarded_duplicate"] - self._copied
         packets = copies + totals["packets_in_flows"] - self._kept
@@ -56,6 +58,15 @@ class TapCheck:
                     self._sensor,
                     f"duplicates packets: {copies / packets:.0%} are copies; they are dropped, but take up capacity",
                 )
+
+
+def with_tap_check(batches: Iterable[flows.FlowBatch], counters: Counters) -> Iterator[flows.FlowBatch]:
+    """Check one sensor's flows where nothing scores them."""
+    check = TapCheck(counters)
+    for batch in batches:
+        check.observe(batch, np.arange(len(batch.flows)))
+        yield batch
+    check.judge()
 
 
 @kernel

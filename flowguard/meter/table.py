@@ -10,7 +10,7 @@ from flowguard.config import MAX_TIMEOUT_SECONDS, MeterConfig
 from flowguard.counters import Counters
 from flowguard.intrinsics import prefetch
 from flowguard.meter import tcp, timers, totals
-from flowguard.meter.record import FLOW, OPEN, ORIGINATOR, RESPONDER, FlowBatch, has_news, is_new
+from flowguard.meter.record import FLOW, OPEN, ORIGINATOR, RESPONDER, FlowBatch, has_news
 from flowguard.packets.record import FIN, LATER_FRAGMENT, PACKET, RST, SECOND, TCP
 from flowguard.tables import keyed
 
@@ -47,14 +47,7 @@ _STATE = record(
     tcp_idle="i8",
     other_idle="i8",
 )
-_COUNTERS = record(
-    packets_in_flows="i8",
-    flows="i8",
-    flows_evicted="i8",
-    tcp_sessions="i8",
-    tcp_sessions_one_sided="i8",
-    clock_setbacks="i8",
-)
+_COUNTERS = record(packets_in_flows="i8", flows="i8", flows_evicted="i8", clock_setbacks="i8")
 
 
 class _Flows(NamedTuple):
@@ -291,9 +284,6 @@ def _report(flows: _Flows, slot: int, out: Array) -> None:
     state, flow, tracker = flows.state[0], flows.records[slot], flows.trackers[slot]
     totals.settle(flow, tracker.endpoints)
     flow.reported = state.tick * SECOND
-    if flow.proto == TCP and flow.outcome >= OPEN and is_new(flow):
-        flows.counts[0].tcp_sessions += 1
-        flows.counts[0].tcp_sessions_one_sided += not (flow.side[0].packets and flow.side[1].packets)
     if has_news(flow) or not state.only_news:
         out[state.written] = flow
         state.written += 1

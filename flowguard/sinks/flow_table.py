@@ -9,12 +9,11 @@ from flowguard.background import in_background
 from flowguard.compiled import Array
 from flowguard.config import Config
 from flowguard.counters import Counters
-from flowguard.features.catalogue import Feature, FeatureSet, FeatureSetName, Rows, feature_set
+from flowguard.features.catalogue import Feature, FeatureSet, Rows
 from flowguard.features.extraction import with_features
 from flowguard.meter.record import FLOW, ORIGINATOR, OUTCOMES, RESPONDER, STATES, FlowBatch
 from flowguard.packets.protocols import PROTOCOL_NAMES
 from flowguard.sinks.identifiers import address_texts, community_ids
-from flowguard.sources.inputs import Inputs
 from flowguard.tables.opaque import joined
 
 FORMAT_VERSION = 1
@@ -22,16 +21,14 @@ _SLICES_AT_ONCE = 16_384
 
 
 def tabulate(
-    inputs: Inputs, name: FeatureSetName | None, config: Config, counters: Counters
+    batches: Iterable[FlowBatch], features: FeatureSet | None, config: Config, counters: Counters
 ) -> tuple[pl.DataFrame, Iterator[pl.DataFrame]]:
     """Return an empty table, for its columns, and the batches of rows."""
     nothing, enough = np.empty(0, FLOW), 0 if config.is_endless else _SLICES_AT_ONCE
-    if name is None:
-        finished = (batch._replace(flows=batch.flows.compress(batch.flows["final"])) for batch in inputs.flows())
+    if features is None:
+        finished = (batch._replace(flows=batch.flows.compress(batch.flows["final"])) for batch in batches)
         return flow_frame(nothing), (flow_frame(batch.flows) for batch in in_background(_gathered(finished, enough)))
-    features = feature_set(name)
-    batches = in_background(_gathered(inputs.flows_for(features), enough // 2))
-    featured = with_features(batches, features, config, counters)
+    featured = with_features(in_background(_gathered(batches, enough // 2)), features, config, counters)
     empty = feature_frame(nothing, features.make_extractor(config, Counters())(nothing), features)
     return empty, (feature_frame(batch.flows, rows, features) for batch, rows in in_background(featured))
 

@@ -3,6 +3,7 @@
 What reads logs or interfaces is imported only when there is one, so that a capture does not wait for it.
 """
 
+import contextlib
 import itertools
 import logging
 import threading
@@ -22,6 +23,7 @@ from flowguard.meter.table import LONGEST_RECORD_SECONDS, Meter
 from flowguard.packets.decode import DECODE_COUNTERS
 from flowguard.packets.sieve import sieve
 from flowguard.packets.timestamps import repair_times
+from flowguard.sources.bookmark import Bookmark
 from flowguard.sources.capture import CaptureReader, is_capture
 from flowguard.sources.merge import merge_by_time
 from flowguard.sources.streams import Stream, open_stream
@@ -55,6 +57,7 @@ class Inputs:
         self.live: LiveCapture | None = None
         self._pipes: dict[str, Stream] = {}  # these cannot be opened a second time
         self._logs: list[str] = []
+        self._bookmarks: dict[str, Bookmark] = {}
         self._faults: list[FlowguardError] = []
         if bool(names) == bool(self._interfaces):
             raise FlowguardError("name either some inputs or, with -i, an interface")
@@ -70,9 +73,7 @@ class Inputs:
         elif self._interfaces or (self._are_captures and not self.has_packets):
             from flowguard.sources.nfstream_engine import require_nfstream
 
-            require_nfstream(None)
-            for name in self._interfaces:
-                require_nfstream(name)
+            require_nfstream(self._interfaces)
         if self.has_packets:
             self._decoded = counters.block(DECODE_COUNTERS)
 
@@ -81,9 +82,9 @@ class Inputs:
         """Whether the inputs are captures for our own meter, so that `packets` can be called."""
         return self._are_captures and self._config.input.engine == "native"
 
-    def flows_for(self, features: FeatureSet) -> Iterator[FlowBatch]:
+    def flows_for(self, features: FeatureSet | None) -> Iterator[FlowBatch]:
         """Only what these features are computed from."""
-        return self.flows(features.longest_record_seconds, only_news=features.rows_are_slices)
+        return self.flows(features.longest_record_seconds, features.rows_are_slices) if features else self.flows()
 
     def flows(self, longest_seconds: int = LONGEST_RECORD_SECONDS, only_news: bool = False) -> Iterator[FlowBatch]:
         config, counters = self._config, self._counters
@@ -99,6 +100,17 @@ class Inputs:
         if len(self.names) == 1:
             return self._packets_of(self.names[0])
         return merge_by_time((self._first_time(name), self._packets_of(name)) for name in self.names)
+
+    @contextlib.contextmanager
+    def resumed(self, destinations: Sequence[str]) -> Iterator[None]:
+        """Within this, followed logs go on from where the last run to these destinations left them."""
+        if self._stop and (lasting := sorted(set(destinations) - {STANDARD_STREAM})):
+            folder, reader = self._config.state_folder / "bookmarks", repr(lasting)
+            self._bookmarks = {name: Bookmark(name, self._counters, folder, reader) for name in self.names}
+        yield
+        if not self._faults:  # or else what was read may not have been scored
+            for bookmark in self._bookmarks.values():
+                bookmark.save()
 
     @property
     def has_faults(self) -> bool:
@@ -160,7 +172,8 @@ class Inputs:
             taps = [(name, nfstream_engine.meter_interface(name, stop, *timeouts)) for name in self._interfaces]
             return reader.follow(taps, stop)
         if stop:
-            return reader.follow([(_shown(name), follow(name, stop)) for name in self.names], stop)
+            marks = {name: self._bookmarks.get(name) or Bookmark(name, self._counters) for name in self.names}
+            return reader.follow([(_shown(name), follow(name, stop, mark)) for name, mark in marks.items()], stop)
         if self._are_captures:
             texts = {name: nfstream_engine.meter_capture(name, pipes.get(name), *timeouts) for name in self.names}
         else:

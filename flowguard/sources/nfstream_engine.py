@@ -6,10 +6,9 @@ nfstream forks, and pins its caller to one core, so it runs in a process of its 
 import contextlib
 import importlib.util
 import os
-import socket
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from io import BufferedIOBase
 from pathlib import Path
 
@@ -20,16 +19,17 @@ from flowguard.sources.logs.nfstream import FLOW_ATTRIBUTES
 from flowguard.sources.logs.reader import Text
 from flowguard.sources.logs.text import CHUNK_BYTES, lines_of
 from flowguard.sources.streams import Stream, open_stream
+from flowguard.sources.tap import require_interface
 from flowguard.sources.worker import output_of
 
 _WORKER = Path(__file__).with_name("nfstream_worker.py")
 
 
-def require_nfstream(interface: str | None) -> None:
+def require_nfstream(interfaces: Iterable[str]) -> None:
     if not importlib.util.find_spec("nfstream"):
         raise FlowguardError("the nfstream engine is not installed: in a clone, run: pip install '.[nfstream]'")
-    if interface and interface not in (names := [name for _, name in socket.if_nameindex()]):
-        raise FlowguardError(f"{interface}: no such interface; there are {', '.join(names)}")
+    for name in interfaces:
+        require_interface(name)
 
 
 def meter_capture(name: str, pipe: Stream | None, idle_seconds: int, longest_seconds: int) -> Text:

@@ -11,29 +11,41 @@ from tests.support.running import flowguard
 from tests.support.traffic import browsing
 
 
-def warnings_for(tmp_path, packets):
-    lines = flowguard("run", write_pcap(tmp_path / "capture", packets)).stderr.splitlines()
-    return [line for line in lines if "warning" in line]
+@pytest.fixture(params=[["run"], ["flows", "-o", "-"]], ids=["run", "flows"])
+def warnings_for(request, tmp_path):
+    def warnings(packets):
+        lines = flowguard(*request.param, write_pcap(tmp_path / "capture", packets)).stderr.splitlines()
+        return [line for line in lines if "warning" in line]
+
+    return warnings
 
 
 @pytest.mark.parametrize("side", ["10.0.1.", "192.0.2."])
-def test_a_one_sided_tap_is_told_once(tmp_path, side):
-    (line,) = warnings_for(tmp_path, [pair for pair in browsing(100) if pair[1]["IP"].src.startswith(side)])
+def test_a_one_sided_tap_is_told_once(warnings_for, side):
+    (line,) = warnings_for([pair for pair in browsing(100) if pair[1]["IP"].src.startswith(side)])
     assert "one-sided" in line
 
 
-def test_a_duplicating_tap_is_told_once(tmp_path):
+def test_a_duplicating_tap_is_told_once(warnings_for):
     clean = browsing(100)
-    assert warnings_for(tmp_path, clean) == []
-    (line,) = warnings_for(tmp_path, in_order(clean, [(at + 0.00005, frame) for at, frame in clean]))
+    assert warnings_for(clean) == []
+    (line,) = warnings_for(in_order(clean, [(at + 0.00005, frame) for at, frame in clean]))
     assert "duplicates packets" in line
 
 
-def test_a_flood_of_bare_acks_is_no_bad_tap(tmp_path):
+def test_a_flood_of_bare_acks_is_no_bad_tap(warnings_for):
     acks = [
         (n / 100, ethernet() / ip(f"198.18.0.{n}", "10.0.0.5") / TCP(sport=2000 + n, flags="A")) for n in range(200)
     ]
-    assert warnings_for(tmp_path, acks) == []
+    assert warnings_for(acks) == []
+
+
+def test_a_flood_that_acknowledges_ever_more_is_no_bad_tap(warnings_for):
+    acks = [
+        (n / 100, ethernet() / ip(f"198.18.0.{n // 2}", "10.0.0.5") / TCP(sport=2000, flags="A", ack=n))
+        for n in range(200)
+    ]
+    assert [line for line in warnings_for(acks) if "one-sided" in line] == []
 
 
 def test_a_tap_that_breaks_late_is_a_problem_until_it_has_long_been_sound():

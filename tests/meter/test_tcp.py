@@ -1,13 +1,10 @@
-import logging
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from flowguard.meter.record import DONE, ORIGINATOR, RESPONDER
-from flowguard.summary import report
-from tests.support.metering import Bench, merged, packet, records, script, slices, verdicts
+from tests.support.metering import merged, packet, records, script, slices, verdicts
 from tests.support.running import flows_of
 
 SESSION = "S sa A PA100 a pa300 A FA fa A"
@@ -193,17 +190,13 @@ def test_a_mid_stream_start_finds_the_server(text, server_port, dst_port, respon
 
 
 @pytest.mark.parametrize("direction", [ORIGINATOR, RESPONDER])
-def test_a_one_sided_tap_shows_no_failures_and_warns_once(direction, caplog):
-    bench = Bench()
+def test_a_one_sided_tap_shows_no_failures(direction):
     sessions = merged(*(script(SESSION, at=index / 20, src_port=40000 + index) for index in range(200)))
-    found = bench.run(only(direction, sessions))
+    found = slices(only(direction, sessions))
     assert found["final"].sum() == 200
     assert set(found["outcome"]) == {DONE}
     assert set(found["dst_port"]) == {80}
     assert not found["unsolicited"].any()
-    with caplog.at_level(logging.WARNING):
-        report(bench.counters.totals(), None)
-    assert ["one-sided" in message for message in caplog.messages] == [True]
 
 
 @pytest.mark.parametrize(("text", "unsolicited"), [("sa", True), ("sa R", True), ("ra", True), ("S sa", False)])

@@ -1,7 +1,10 @@
 """A growing log is read once and whole, however it is rotated."""
 
 import contextlib
+import functools
+import gzip
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -10,19 +13,25 @@ import threading
 import polars as pl
 import pytest
 
-from flowguard.config import Config
+from flowguard.config import Config, ServiceConfig
 from flowguard.counters import Counters
 from flowguard.errors import FlowguardError
+from flowguard.sources.bookmark import POLLS_PER_SAVE
 from flowguard.sources.inputs import Inputs
 from tests.sources.samples import json_lines, probe, written, zeek_header, zeek_rows, zeek_tsv
+from tests.support.daemon import notes, until
 from tests.support.running import error_of
 
 
 class Following:
-    def __init__(self, path):
+    def __init__(self, path, *others):
         self.path, self.counters, self.stop = path, Counters(), threading.Event()
-        self.inputs = Inputs([str(path)], Config(), self.counters, self.stop)
-        self.batches = self.inputs.flows()
+        config = Config(service=ServiceConfig(state_folder=str(path.parent / "state")))
+        self.inputs = Inputs([str(path), *map(str, others)], config, self.counters, self.stop)
+
+    @functools.cached_property
+    def batches(self):
+        return self.inputs.flows()
 
     def ports(self):
         """Read until the log is silent."""
@@ -110,6 +119,90 @@ def test_following_a_foreign_file_leaves_an_earlier_output_alone(tmp_path):
     assert out.read_text() == "earlier"
 
 
+def test_a_log_that_fails_among_others_is_a_problem_at_once(tmp_path):
+    following = Following(written(tmp_path / "a.log", zeek_tsv(probe(1, 1))), written(tmp_path / "b.log", "x\n" * 200))
+    assert following.ports() == [1]
+    assert "b.log: not a pcap" in following.counters.problems()["input"]
+
+
+def one_run(path, destination="alerts.json"):
+    following = Following(path)
+    with following.inputs.resumed([destination]):
+        ports = following.ports()
+        following.stop.set()
+        assert following.ports() == [] and list(following.batches) == []
+    following.inputs.check()
+    assert following.counters.totals()["records"] == len(ports)
+    return ports
+
+
+@pytest.fixture
+def left(tmp_path):
+    """A log that a run has read as far as a half-written line."""
+    path = written(tmp_path / "conn.log", zeek_header() + rows(*range(1, 31)) + rows(31)[:30])
+    assert one_run(path) == list(range(1, 31))
+    append(path, rows(31)[30:] + rows(32))
+    return path
+
+
+def test_a_restart_goes_on_from_the_last_whole_line(left):
+    assert (one_run(left), one_run(left)) == ([31, 32], [])
+
+
+@pytest.mark.parametrize("destination", ["-", "other.json"])
+def test_another_reader_starts_afresh_and_leaves_the_place_alone(left, destination):
+    assert (len(one_run(left, destination)), one_run(left)) == (32, [31, 32])
+
+
+@pytest.mark.parametrize(
+    ("names", "pack"),
+    [
+        (["conn.log.3", "conn.log.2", "conn.log.1"], bytes),
+        (["conn.log-20240129.gz", "conn.log-20240130.gz", "conn.log-20240131.gz"], gzip.compress),
+        (["conn.2024-01-29.log", "conn.2024-01-30.log", "conn.2024-01-31.log"], bytes),
+    ],
+)
+def test_a_restart_reads_what_was_rotated_away_meanwhile(left, names, pack):
+    texts, now = [zeek_tsv(probe(99, 0)), left.read_text(), zeek_tsv(probe(33, 33))], left.stat().st_mtime_ns
+    for name, text, seconds in zip(names, texts, (-60, 0, 60), strict=True):
+        os.utime(written(left.with_name(name), pack(text.encode())), ns=(now, now + seconds * 10**9))
+    written(left, zeek_tsv(probe(34, 34)))
+    assert (one_run(left), one_run(left)) == ([31, 32, 33, 34], [])
+
+
+@pytest.mark.parametrize("rotated", [zeek_tsv(probe(99, 0)), b"\x1f\x8b" + bytes(50)], ids=["another", "damaged"])
+def test_a_restart_warns_if_the_old_file_is_gone(left, rotated, caplog):
+    written(left.with_name("conn.log.1"), rotated)
+    written(left, zeek_header() + rows(*range(100, 200)))
+    assert one_run(left) == list(range(100, 200))
+    assert "the file that the last run read is gone" in caplog.text
+
+
+@pytest.mark.parametrize("text", ["{", '{"offset": -1}', '{"version": 2}'])
+def test_a_damaged_bookmark_loses_nothing(left, text, caplog):
+    (bookmark,) = left.parent.glob("state/bookmarks/*")
+    bookmark.write_text(text)
+    assert len(one_run(left)) == 32 and "reading from the start" in caplog.text
+
+
+def test_a_bookmark_that_cannot_be_saved_is_a_warning(tmp_path, caplog):
+    written(tmp_path / "state", "not a folder")
+    assert one_run(written(tmp_path / "conn.log", zeek_tsv(probe(1, 1)))) == [1]
+    assert "cannot be saved in" in caplog.text
+
+
+def test_after_a_crash_only_the_latest_records_are_read_again(left, monkeypatch):
+    monkeypatch.setattr("flowguard.sources.logs.reader.POLL_SECONDS", 0)
+    following = Following(left)
+    with pytest.raises(RuntimeError), following.inputs.resumed(["alerts.json"]):
+        for port in (33, 34):
+            append(left, rows(port))
+            for _ in range(POLLS_PER_SAVE + 1):
+                following.ports()
+        raise RuntimeError
+    assert one_run(left) == [34]
+
+
 @contextlib.contextmanager
 def started(*arguments):
     command = [sys.executable, "-m", "flowguard", *map(str, arguments), "--follow"]
@@ -137,6 +230,17 @@ def test_a_signal_ends_open_incidents(tmp_path, stop):
         process.send_signal(stop)
         assert (next_stage(process), process.wait()) == ("end", 0)
         assert b"records 300" in process.stderr.read()
+
+
+def test_a_restarted_daemon_does_not_alert_again(tmp_path):
+    log, alerts = written(tmp_path / "conn.log", ""), tmp_path / "eve.json"
+    for run in (1, 2):
+        append(log, SCAN.replace("10.0.0.9", f"10.0.{run}.9"))
+        with started("run", log, "--alerts", alerts) as process:
+            until(lambda run=run: len(notes(alerts)) >= 2 * run - 1, 300)
+            process.terminate()
+            assert process.wait() == 0 and b"records 300," in process.stderr.read()
+    assert [note["stage"] for note in notes(alerts)] == ["start", "end"] * 2
 
 
 def test_an_incident_ends_while_a_pipe_is_silent(tmp_path):

@@ -206,5 +206,4 @@ def test_lines_do_not_depend_on_how_bytes_arrive(pieces):
 
 @pytest.mark.parametrize("reader", fuzzer.READERS)
 def test_a_little_fuzzing(tmp_path, reader):
-    for seed in range(15):
-        fuzzer.try_one(reader, seed, tmp_path)
+    assert sum(fuzzer.try_one(reader, seed, tmp_path) for seed in range(15))

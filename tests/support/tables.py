@@ -15,7 +15,8 @@ _SMALL = {"meter__max_flows": 50_000, "meter__max_fragmented_datagrams": 4096, "
 
 def table_of(path, features=None, **settings):
     config, counters = load_config(None, **_SMALL | settings), Counters()
-    empty, frames = tabulate(Inputs([str(path)], config, counters), features, config, counters)
+    chosen = feature_set(features) if features else None
+    empty, frames = tabulate(Inputs([str(path)], config, counters).flows_for(chosen), chosen, config, counters)
     return pl.concat([empty, *frames])
 
 

@@ -35,7 +35,7 @@ CAUGHT_UP, NEW_FILE = "caught up", "new file"
 POLL_SECONDS = 0.2
 PARQUET_MAGIC = b"PAR1"
 _PARQUET_WORKER = Path(__file__).with_name("parquet_worker.py")
-_LINES_TO_RECOGNISE = 100
+LINES_TO_RECOGNISE = 100
 _PROBE_BYTES = 1 << 16
 _BAD_TO_GIVE_UP = 1000  # while following; a whole input is judged at its end
 
@@ -70,7 +70,7 @@ def recognised(name: str, text: Text) -> Text:
             yield chunk
             continue
         held += [chunk] if chunk else []
-        for line in chunk.split(b"\n", _LINES_TO_RECOGNISE - lines)[:-1]:
+        for line in chunk.split(b"\n", LINES_TO_RECOGNISE - lines)[:-1]:
             lines += 1
             if layout := layout_of(line):
                 if layout.fault:
@@ -79,7 +79,7 @@ def recognised(name: str, text: Text) -> Text:
                     raise ForeignInputError(f"{name}: a Zeek log, but not conn.log")
                 yield from itertools.chain(held, text)
                 return
-        if lines == _LINES_TO_RECOGNISE:
+        if lines == LINES_TO_RECOGNISE:
             break
     if held:
         raise ForeignInputError(f"{name}: {_why_foreign(b''.join(held))}")
@@ -148,6 +148,8 @@ class LogReader:
                     entries = next(source := behind.popleft())
                 except StopIteration:
                     sources.remove(source)
+                    if sources and self._faults:  # the run goes on, and would tell it only at its end
+                        self._counters.set_problem("input", f"a log is no longer read: {self._faults[-1]}")
                     continue
                 if entries is not None:
                     behind.append(source)
