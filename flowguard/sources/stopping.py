@@ -3,8 +3,10 @@
 import os
 import signal
 import threading
+import time
 
 STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+_ECHO_SECONDS = 0.5  # timeout(1) signals the process, and then its group
 
 
 def stop_on_signals(hangup: threading.Event | None = None) -> threading.Event:
@@ -21,14 +23,16 @@ def stop_on_signals(hangup: threading.Event | None = None) -> threading.Event:
     )
 
     def wait() -> None:
+        echoes_until = 0.0
         while True:
             number = signal.sigwait(awaited)
             if hangup and number == signal.SIGHUP:
                 hangup.set()
-            elif stop.is_set():
-                os._exit(128 + number)
-            else:
+            elif not stop.is_set():
+                echoes_until = time.monotonic() + _ECHO_SECONDS
                 stop.set()
+            elif time.monotonic() > echoes_until:
+                os._exit(128 + number)
 
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     threading.Thread(target=wait, name="signals", daemon=True).start()
