@@ -1,9 +1,7 @@
 """Run the pipeline on an input that never ends, with all that it takes to leave it running."""
 
 import logging
-import os
 import threading
-import time
 from collections.abc import Callable, Iterator
 
 import msgspec
@@ -17,18 +15,13 @@ from flowguard.incidents.eve import Alert, mark_loss
 from flowguard.loading import Setup
 from flowguard.mutes.file import MuteFile
 from flowguard.pipeline import Detector
-from flowguard.service.endpoint import serve
-from flowguard.service.faults import Faults
-from flowguard.service.monitor import Monitor
-from flowguard.service.notify import Notifier
 from flowguard.service.selftest import self_test
-from flowguard.sinks.dispatch import Dispatcher
+from flowguard.service.supervisor import Supervisor
 from flowguard.sources.inputs import Inputs
 from flowguard.watch import Policy
 
 log = logging.getLogger(__name__)
 
-FLUSH_SECONDS, EXIT_SECONDS = 7, 9  # from the signal
 _MUTES_SECONDS = 0.5
 _RELOADED = (
     *("model", "alerts", "outputs.heartbeat_seconds", "outputs.spool_megabytes", "capture.filter"),
@@ -51,12 +44,9 @@ class Daemon:
     ) -> None:
         self._first, self._load, self._inputs, self._counters = setup, load, inputs, counters
         self._stop, self._hangup, self._done = stop, hangup, threading.Event()
-        self._faults = Faults(stop)
-        self._stopped_at: float | None = None
         self._reloading = threading.Lock()
-        self._notifier = Notifier()
-        self._sinks = Dispatcher(setup.config.state_folder / "spool", counters, self._faults.add)
-        self._monitor = Monitor(setup.config, setup.scorer.id, counters, self._sinks, self._notifier)
+        self._supervisor = Supervisor(setup.config, setup.scorer.id, counters, stop)
+        self._sinks, self._monitor = self._supervisor.sinks, self._supervisor.monitor
         self._keeper = Keeper(EvidenceStore(setup.config.state_folder, setup.config.evidence), counters)
         self._mutes = MuteFile(setup.config.state_folder)
         self._policy = Policy(setup.scorer, setup.config.incidents, self._mutes.in_force(), self._keeper.keep)
@@ -66,22 +56,16 @@ class Daemon:
 
     def run(self) -> None:
         config, _, sinks = self._first
-        threading.excepthook = self._faults.thread_died
-        serve(config.service.listen, self._monitor.report, self._counters)
-        self._sinks.use(sinks, config.outputs.spool_megabytes << 20)
-        self._keeper.start()
-        threading.Thread(target=self._monitor.watch, args=[self._done], name="monitor", daemon=True).start()
-        threading.Thread(target=self._reload_when_asked, name="reload", daemon=True).start()
-        threading.Thread(target=self._keep_deadline, name="deadline", daemon=True).start()
-        try:
-            for alert in self._alerts():
-                self._sinks.send(mark_loss(alert, self._monitor.losses()))
-        finally:
-            with self._reloading:
-                self._done.set()
-            self._sinks.close(deadline := (self._stopped_at or time.monotonic()) + FLUSH_SECONDS)
-            self._keeper.close(deadline)
-        self._faults.check()
+        with self._supervisor.running(sinks, config.outputs.spool_megabytes):
+            self._keeper.start()
+            threading.Thread(target=self._reload_when_asked, name="reload", daemon=True).start()
+            try:
+                for alert in self._alerts():
+                    self._sinks.send(mark_loss(alert, self._monitor.losses()))
+            finally:
+                with self._reloading:
+                    self._done.set()
+                self._keeper.close(self._supervisor.flush_deadline)
 
     def _alerts(self) -> Iterator[Alert]:
         config, scorer, _ = self._first
@@ -96,19 +80,6 @@ class Daemon:
         self._monitor.lag, self._monitor.sensor_problems = lambda: worker.lag, lambda: worker.problems
         return worker.alerts()
 
-    def _keep_deadline(self) -> None:
-        self._stop.wait()
-        self._stopped_at = time.monotonic()
-        self._notifier.stopping()
-        time.sleep(EXIT_SECONDS)
-        has_begun = self._monitor.ready.is_set() or bool(self._faults.causes)
-        if has_begun:
-            # On a thread, since standard error may be what is stuck.
-            last_words = threading.Thread(target=log.error, args=[f"gave up stopping after {EXIT_SECONDS} s"])
-            last_words.start()
-            last_words.join(0.3)
-        os._exit(int(has_begun))
-
     def _reload_when_asked(self) -> None:
         self._monitor.ready.wait()
         while True:
@@ -120,12 +91,12 @@ class Daemon:
             with self._reloading:
                 if self._done.is_set() or self._stop.is_set():
                     return
-                self._notifier.reloading()
+                self._supervisor.notifier.reloading()
                 try:
                     self._reload()
                 except (FlowguardError, OSError) as error:
                     self._refuse(error)
-                self._notifier.ready()
+                self._supervisor.notifier.ready()
 
     def _follow_mutes(self) -> None:
         try:
@@ -163,7 +134,6 @@ class Daemon:
             self._set_filter(self._monitor.config)
         except (FlowguardError, OSError) as second:
             cause += f"; the old filter could not be put back: {second}"
-        self._sinks.reopen()  # log rotation must not depend on the config being sound
         self._monitor.refusal = cause
         self._counters.add("reloads_refused")
         log.error("reload refused, and the old settings stay: %s", cause)

@@ -15,7 +15,7 @@ from flowguard.meter.record import FlowBatch
 from flowguard.packets.record import SECOND
 from flowguard.service.health import DETECTION_LOSSES, Health
 from flowguard.service.notify import Notifier
-from flowguard.service.report import Report, SinkReport, Status
+from flowguard.service.report import Report, Status
 from flowguard.sinks.dispatch import Dispatcher
 
 log = logging.getLogger(__name__)
@@ -40,6 +40,7 @@ class Monitor:
         self.config, self.model = config, model
         self.ready = threading.Event()
         self.refusal: str | None = None  # why the last reload was refused
+        self.needs_sinks = False  # whether a sink's problem makes the run not ready
         self.lag: Callable[[], dict[int, int]] = dict
         self.sensor_problems: Callable[[], dict[str, str]] = dict  # a worker's sensors have counters of their own
         self._counters, self._sinks, self._notifier = counters, sinks, notifier
@@ -65,14 +66,15 @@ class Monitor:
 
     def report(self) -> Report:
         now, own = self._own_problems()
-        sinks = {name: SinkReport(*state) for name, state in self._sinks.states().items()}
+        sinks = self._sinks.states()
         outages = [f"{name}: {cause}" for name, cause in self._counters.outages().items()]
         waits = outages if self.ready.is_set() else ["starting", *outages]
         problems = [*waits, *own, *(f"{name}: {sink.problem}" for name, sink in sinks.items() if sink.problem)]
         faults = self._counters.problems() | self.sensor_problems()
         problems += [f"{subject}: {cause}" for subject, cause in faults.items()]
         problems += [f"reload refused: {self.refusal}"] if self.refusal else []
-        status: Status = "not ready" if waits else "degraded" if problems else "ok"
+        is_cut_off = self.needs_sinks and any(sink.problem for sink in sinks.values())
+        status: Status = "not ready" if waits or is_cut_off else "degraded" if problems else "ok"
         return Report(
             status=status,
             problems=problems,

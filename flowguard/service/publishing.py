@@ -13,16 +13,11 @@ from flowguard.counters import Counters
 from flowguard.kafka.batches import BadBatchError, Packer, read_header
 from flowguard.kafka.sink import KafkaSink
 from flowguard.meter.record import FlowBatch
-from flowguard.service.endpoint import serve
-from flowguard.service.faults import Faults
-from flowguard.service.monitor import Monitor
-from flowguard.service.notify import Notifier
-from flowguard.service.report import Report
-from flowguard.sinks.dispatch import Dispatcher
+from flowguard.service.selftest import crafted_flows
+from flowguard.service.supervisor import Supervisor
 from flowguard.sinks.sink import RejectedError, failure
 
 _CLOCK_SECONDS = 5  # a quiet sensor still tells the time this often, so that its incidents end
-_FLUSH_SECONDS = 6
 
 
 class BatchSink(KafkaSink):
@@ -62,28 +57,15 @@ def publish(
 def _publish_for_ever(
     batches: Iterable[FlowBatch], sink: BatchSink, config: Config, counters: Counters, stop: threading.Event
 ) -> None:
-    outlet = Dispatcher(config.state_folder / "spool", counters, lambda _: None, sink.carries)
-    monitor, done = Monitor(config, "none", counters, outlet, Notifier()), threading.Event()
-
-    def report() -> Report:
-        found = monitor.report()
-        is_cut_off = any(state.problem for state in found.sinks.values())
-        return msgspec.structs.replace(found, status="not ready") if is_cut_off else found
-
-    faults = Faults(stop)
-    threading.excepthook = faults.thread_died
-    serve(config.service.listen, report, counters)
-    outlet.use({f"flows of {config.sensor_name} to {sink.name}": sink}, config.kafka.spool_megabytes << 20)
-    threading.Thread(target=monitor.watch, args=[done], name="monitor", daemon=True).start()
-    try:
+    supervisor = Supervisor(config, "none", counters, stop, sink.carries)
+    supervisor.monitor.needs_sinks = True
+    with supervisor.running({f"flows of {config.sensor_name} to {sink.name}": sink}, config.kafka.spool_megabytes):
+        if config.capture.interfaces:
+            list(crafted_flows())  # or else the ring would overflow while the kernels are compiled
         for batch, messages in _packed(batches, counters):
             for message in messages:
-                outlet.put(message)
-            monitor.after_batch(batch)
-    finally:
-        done.set()
-        outlet.close(time.monotonic() + _FLUSH_SECONDS)
-    faults.check()
+                supervisor.sinks.put(message)
+            supervisor.monitor.after_batch(batch)
 
 
 def _packed(batches: Iterable[FlowBatch], counters: Counters) -> Iterator[tuple[FlowBatch, list[bytes]]]:

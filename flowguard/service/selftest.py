@@ -2,7 +2,7 @@
 
 import random
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from flowguard.compiled import Array
 from flowguard.config import Config, MeterConfig, WindowsConfig
 from flowguard.counters import Counters
 from flowguard.incidents.eve import Alert
-from flowguard.meter.table import Meter
+from flowguard.meter.record import FlowBatch
+from flowguard.meter.table import LONGEST_RECORD_SECONDS, Meter
 from flowguard.model.scorer import Scorer
 from flowguard.mutes.rule import Mute
 from flowguard.packets.decode import DECODE_COUNTERS
@@ -31,12 +32,15 @@ _SMALL = Config(meter=MeterConfig(max_flows=4096, max_fragmented_datagrams=16), 
 
 def self_test(scorer: Scorer) -> list[Alert]:
     """Return the alerts for a port scan and a SYN flood."""
+    detector = Detector(Policy(scorer, _SMALL.incidents, [_IDLE_MUTE]), _SMALL, Counters())
+    return list(detector.detect(crafted_flows(scorer.feature_set.longest_record_seconds)))
+
+
+def crafted_flows(longest_seconds: int = LONGEST_RECORD_SECONDS) -> Iterator[FlowBatch]:
     counters, frames = Counters(), _attacks()
     block = _as_block(frames)
     packets, _ = Ring(block, len(block), LINK_ETHERNET, counters.block(DECODE_COUNTERS)).read(len(frames))
-    meter = Meter("self-test", _SMALL.meter, counters, scorer.feature_set.longest_record_seconds)
-    detector = Detector(Policy(scorer, _SMALL.incidents, [_IDLE_MUTE]), _SMALL, counters)
-    return list(detector.detect(meter.run(sieve([packets], _SMALL.meter, counters))))
+    return Meter("self-test", _SMALL.meter, counters, longest_seconds).run(sieve([packets], _SMALL.meter, counters))
 
 
 def _attacks() -> list[tuple[int, bytes]]:

@@ -12,8 +12,8 @@ import msgspec
 
 from flowguard.counters import Counters
 from flowguard.incidents.eve import Alert
-from flowguard.sinks.outlet import Outlet, OutletState
-from flowguard.sinks.sink import Sink
+from flowguard.sinks.outlet import Outlet
+from flowguard.sinks.sink import Sink, SinkState
 from flowguard.sinks.spool import Spool
 
 _PARTING_SECONDS = 2
@@ -49,17 +49,13 @@ class Dispatcher:
             raise
         outlets = {key: outlet for key, outlet in self._outlets.items() if key in sinks}
         for key, outlet in outlets.items():
-            outlet.reopen(sinks[key], spool_bytes)
+            outlet.change(sinks[key], spool_bytes)
         for key, spool in spools.items():
             name = _unused_name(sinks[key].name, {outlet.name for outlet in outlets.values()})
             outlets[key] = Outlet(name, sinks[key], spool, self._gone)
         with self._sending:
             former, self._outlets = self._outlets, outlets
         self._close([former[key] for key in former.keys() - outlets.keys()], time.monotonic() + _PARTING_SECONDS)
-
-    def reopen(self) -> None:
-        for outlet in self._outlets.values():
-            outlet.reopen()
 
     def send(self, event: Alert, only_if_idle: bool = False) -> None:
         self.put(msgspec.json.encode(event), only_if_idle)
@@ -69,7 +65,7 @@ class Dispatcher:
             for outlet in self._outlets.values():
                 outlet.put(line, only_if_idle)
 
-    def states(self) -> dict[str, OutletState]:
+    def states(self) -> dict[str, SinkState]:
         return {outlet.name: outlet.state() for outlet in self._outlets.values()}
 
     def is_idle(self) -> bool:

@@ -14,7 +14,7 @@ _STANDARD_OUTPUT = 1
 
 
 class FileSink(Sink):
-    """Appends, so that no run destroys the alerts of another."""
+    """Appends, so that no run destroys the alerts of another. After a rotation it goes on in a new file."""
 
     def __init__(self, name: str) -> None:
         self.name, self._path = name, Path(name)
@@ -26,6 +26,8 @@ class FileSink(Sink):
             self.connect()
 
     def connect(self) -> None:
+        if self._file is not None and not _is_at(self._file, self._path):
+            self.close()
         if self._file is None:
             self._separator = _separator_for(self._path)
             self._file = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
@@ -80,6 +82,13 @@ def _write_all(file: int, data: bytes) -> None:
     """Unbuffered, since a thread that is stuck with a buffer's lock would keep the process from ending."""
     while data:
         data = data[os.write(file, data) :]
+
+
+def _is_at(file: int, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(file), path.stat())
+    except FileNotFoundError:
+        return False
 
 
 def _separator_for(path: Path) -> bytes:

@@ -6,10 +6,9 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple
 
 from flowguard.errors import FlowguardError
-from flowguard.sinks.sink import RejectedError, Sink, cause_of
+from flowguard.sinks.sink import RejectedError, Sink, SinkState, cause_of
 from flowguard.sinks.spool import Spool
 
 log = logging.getLogger(__name__)
@@ -17,13 +16,6 @@ log = logging.getLogger(__name__)
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.25, 10
 STUCK_SECONDS = 15
 _DROP_NOTICE_SECONDS = 60
-
-
-class OutletState(NamedTuple):
-    backlog: int
-    delivered: int
-    dropped: int
-    problem: str | None
 
 
 class Outlet:
@@ -50,19 +42,18 @@ class Outlet:
                 self._spool.add(line)
                 self._changed.notify()
 
-    def reopen(self, sink: Sink | None = None, most_bytes: int | None = None) -> None:
-        """Go on with another sink, or open the same one afresh."""
+    def change(self, sink: Sink, most_bytes: int) -> None:
+        """Go on with another sink for the same destination."""
         with self._changed:
-            self._next_sink = sink or self._next_sink or self._sink
-            self._spool.most_bytes = most_bytes or self._spool.most_bytes
+            self._next_sink, self._spool.most_bytes = sink, most_bytes
             self._changed.notify()
 
-    def state(self) -> OutletState:
+    def state(self) -> SinkState:
         since = self._sending_since
         is_stuck = since and time.monotonic() > since + STUCK_SECONDS
         stuck = f"it takes no more {self._sink.carries}" if is_stuck else None
         problem = self._fault or stuck or self._spool.fault
-        return OutletState(len(self._spool), self._delivered, self._spool.dropped + self._rejected, problem)
+        return SinkState(len(self._spool), self._delivered, self._spool.dropped + self._rejected, problem)
 
     def tend(self) -> None:
         """Try a failed disk again, and log what has changed."""

@@ -1,5 +1,7 @@
 """What every destination of alerts can do."""
 
+from msgspec import Struct
+
 from flowguard.errors import FlowguardError
 
 TIMEOUT_SECONDS = 5
@@ -7,6 +9,13 @@ TIMEOUT_SECONDS = 5
 
 class RejectedError(OSError):
     """The destination will never take this line, so trying it again would only hold up the rest."""
+
+
+class SinkState(Struct):
+    backlog: int
+    delivered: int
+    dropped: int
+    problem: str | None
 
 
 class Sink:

@@ -1,9 +1,11 @@
 """Send alerts as RFC 5424 messages, over UDP (RFC 5426), TCP (RFC 6587) or TLS (RFC 5425)."""
 
+import contextlib
 import json
 import os
 import re
 import socket
+import ssl
 
 import msgspec
 
@@ -17,6 +19,7 @@ _LOCAL0 = 16
 _SEVERITIES = {1: 2, 2: 4, 3: 5}  # EVE's, as critical, warning and notice
 _INFORMATIONAL = 6
 _UNACKNOWLEDGED_MILLISECONDS = 30_000
+_VERDICT_SECONDS = 1
 
 
 def syslog_message(line: bytes) -> bytes:
@@ -57,7 +60,7 @@ class SyslogSink(Sink):
         if hasattr(socket, "TCP_USER_TIMEOUT"):
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 30)
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MILLISECONDS)
-        self._socket = self._tls.wrap_socket(sock, server_hostname=host) if self._tls else sock
+        self._socket = _accepted(self._tls.wrap_socket(sock, server_hostname=host)) if self._tls else sock
 
     def send(self, line: bytes) -> None:
         self.connect()
@@ -71,3 +74,13 @@ class SyslogSink(Sink):
         sock, self._socket = self._socket, None
         if sock:
             sock.close()
+
+
+def _accepted(sock: ssl.SSLSocket) -> ssl.SSLSocket:
+    """In TLS 1.3 a server refuses a client after the handshake. Until then a write seems to succeed, and is lost."""
+    sock.settimeout(_VERDICT_SECONDS)
+    with contextlib.suppress(TimeoutError):
+        if not sock.recv(1):
+            raise OSError("the server hangs up after the TLS handshake; it may want another certificate_file")
+    sock.settimeout(TIMEOUT_SECONDS)
+    return sock

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import urllib.request
@@ -182,6 +183,29 @@ def test_check_tries_each_sink_and_sends_only_on_request(tmp_path):
 
 def test_status_says_when_nothing_answers():
     assert "no flowguard answers on" in error_of("status", "--listen", f"127.0.0.1:{free_port()}")
+
+
+@pytest.mark.parametrize("address", ["9750", "[]:9750", "a..b:9750", "localhost:0"])
+def test_a_bad_address_is_named(address):
+    assert f"{address}: an address is HOST:PORT" in error_of("status", "--listen", address)
+
+
+def test_a_sensor_that_cannot_publish_tells_systemd_what_it_tells_status(tmp_path):
+    address, topic = f"127.0.0.1:{free_port()}", f"kafka://127.0.0.1:{free_port()}/flows"
+    words = ["flows", written(tmp_path / "conn.log", ""), "--follow", "-o", topic, "--listen", address]
+    environment = os.environ | {"NOTIFY_SOCKET": str(tmp_path / "notify"), "STATE_DIRECTORY": str(tmp_path)}
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(environment["NOTIFY_SOCKET"])
+        systemd.settimeout(PATIENCE_SECONDS)
+        messages = iter(lambda: systemd.recv(4096).decode(), None)
+        with subprocess.Popen([sys.executable, "-m", "flowguard", *words], env=environment) as sensor:
+            try:
+                assert next(text for text in messages if topic in text).startswith("STATUS=not ready;")
+                assert "not ready" in flowguard("status", "--listen", address, status=3).stdout
+            finally:
+                sensor.terminate()
+            assert "STOPPING=1" in messages
+    assert sensor.returncode == 0
 
 
 def test_a_running_daemon_takes_up_mutes_refuses_broken_ones_and_keeps_evidence(start, tmp_path):

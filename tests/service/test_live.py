@@ -9,6 +9,7 @@ import pytest
 from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
 
+from flowguard.compiled import _cache_root
 from lab.live import Lab
 from lab.live.capture import capture
 from lab.live.testing import require_lab
@@ -131,6 +132,18 @@ def test_it_outlasts_its_link_and_its_interface_and_takes_a_new_filter(hosts):
     send(host, "10.77.8.1", 1, port=7)
     assert sensor.process.stop(30) == 0
     assert "packets 7," in sensor.process.output
+
+
+def test_a_sensor_that_publishes_compiles_before_it_listens(hosts):
+    host, peer = hosts
+    cache = host.lab.folder / "cache"
+    start = command("flows -i eth0 -o kafka://127.0.0.1:9092/flows").replace(str(_cache_root()), str(cache))
+    process = host.start(f"env STATE_DIRECTORY={host.lab.folder} {start}")
+    process.wait_until(lambda: "listening on" in process.output, PATIENCE_SECONDS)
+    compiled = set(cache.rglob("*.nbc"))
+    scan(peer, host)
+    assert process.stop(PATIENCE_SECONDS) == 0
+    assert set(cache.rglob("*.nbc")) == compiled != set()
 
 
 def test_a_flow_times_out_with_no_further_packet(hosts):

@@ -9,6 +9,7 @@ import sqlite3
 import ssl
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
@@ -19,6 +20,7 @@ from flowguard.errors import FlowguardError
 from flowguard.incidents.eve import eve_test_alert
 from flowguard.sinks.alerts import make_sinks
 from flowguard.sinks.outlet import Outlet
+from flowguard.sinks.sink import SinkState
 from flowguard.sinks.spool import Spool
 from tests.support.daemon import until
 from tests.support.programs import require
@@ -54,6 +56,20 @@ def receive_frame(server, tls=None):
         return stream.read(int(length))
 
 
+def test_a_file_that_is_rotated_or_deleted_is_made_anew(tmp_path):
+    sink = sink_for(str(path := tmp_path / "eve.json"))
+    sink.send(b"1")
+    first = path.rename(tmp_path / "eve.json.1")
+    sink.send(b"2")
+    second = path.rename(tmp_path / "eve.json.2")
+    path.touch()
+    sink.send(b"3")
+    assert [file.read_bytes() for file in (first, second, path)] == [b"1\n", b"2\n", b"3\n"]
+    path.unlink()
+    sink.send(b"4")
+    assert path.read_bytes() == b"4\n"
+
+
 def test_syslog_over_udp_is_one_message_a_datagram():
     with socket.socket(type=socket.SOCK_DGRAM) as server:
         server.bind(("127.0.0.1", 0))
@@ -69,14 +85,43 @@ def test_syslog_over_tcp_counts_octets_and_loses_nothing_to_a_hang_up(server):
         assert re.fullmatch(MESSAGE, receive_frame(server))
 
 
-def test_syslog_over_tls_verifies_the_certificate_and_its_name(server, tmp_path):
-    key, certificate, port = tmp_path / "key", str(tmp_path / "certificate"), server.getsockname()[1]
+@pytest.fixture
+def identity(tmp_path):
+    """A server's TLS context, with the certificate for 127.0.0.1 and the key that are in it."""
+    key, certificate = str(tmp_path / "key"), str(tmp_path / "certificate")
     request = (
         "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=a -addext subjectAltName=IP:127.0.0.1"
     )
     subprocess.run([require("openssl"), *request.split(), "-keyout", key, "-out", certificate], check=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
+    return tls, certificate, key
+
+
+def test_a_syslog_server_that_refuses_the_sensors_certificate_is_no_delivery(server, identity):
+    (tls, certificate, key), url = identity, f"syslog+tls://127.0.0.1:{server.getsockname()[1]}"
+    tls.verify_mode, tls.minimum_version = ssl.CERT_REQUIRED, ssl.TLSVersion.TLSv1_3
+    tls.load_verify_locations(certificate)
+
+    def refuse_from_afar():
+        with tls.wrap_socket(server.accept()[0], server_side=True, do_handshake_on_connect=False) as peer:
+            peer.setblocking(False)
+            while True:
+                time.sleep(0.1)
+                with contextlib.suppress(ssl.SSLWantReadError):
+                    return peer.do_handshake()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(refuse_from_afar)
+        with pytest.raises(OSError, match="certificate required"):
+            sink_for(url, ca_file=certificate).send(LINE)
+        frame = pool.submit(receive_frame, server, tls)
+        sink_for(url, ca_file=certificate, certificate_file=certificate, key_file=key).send(LINE)
+        assert re.fullmatch(MESSAGE, frame.result())
+
+
+def test_syslog_over_tls_verifies_the_certificate_and_its_name(server, identity):
+    (tls, certificate, _), port = identity, server.getsockname()[1]
     with ThreadPoolExecutor(1) as pool:
         for url, ca_file in (
             ("syslog+tls://127.0.0.1", None),
@@ -112,7 +157,7 @@ def test_a_webhook_is_retried_in_order_and_a_rejected_line_is_counted(tmp_path, 
         outlet = Outlet(sink.name, sink, Spool(tmp_path / "spool", 1000))
         for line in (b"1", b"2", b"3"):
             outlet.put(line)
-        until(lambda: outlet.tend() or outlet.state() == (0, 2, 1, None))
+        until(lambda: outlet.tend() or outlet.state() == SinkState(0, 2, 1, None))
         outlet.close(0)
         server.shutdown()
     assert seen == [("/a?key=hush", "Bearer hush", line) for line in (b"1", b"1", b"1", b"2", b"3")]
