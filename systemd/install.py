@@ -8,11 +8,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+from flowguard.errors import FlowguardError
+from flowguard.service.account import CONFIG_FOLDER, USER, ServiceAccount, refuse_hidden
+
 HERE = Path(__file__).parent
-USER = "flowguard"
 USUAL_PROGRAM = "/opt/flowguard/bin/flowguard"
 TOPIC_URL = r"kafka(\+tls)?://[\w.:,\[\]-]+/[\w.-]+"
-HIDDEN_FROM_THE_UNIT = ("/home", "/root", "/tmp", "/var/tmp")
 
 
 def first_config(unit: str, interfaces: list[str] | None, inputs: list[str] | None) -> str:
@@ -83,17 +84,16 @@ def main() -> None:
         if not program.is_file():
             sys.exit(f"{program}: not found; name it with --program")
         for path in (program.resolve(), program.with_name("python").resolve()):
-            if any(map(path.is_relative_to, HIDDEN_FROM_THE_UNIT)):
-                sys.exit(f"{path}: the service cannot see this folder; install into /opt/flowguard")
+            refuse_hidden(path)
 
     service = (HERE / f"{unit}.service").read_text().replace(USUAL_PROGRAM, str(program))
     if arguments.publish:  # such a sensor has nothing to reload, and SIGHUP would stop it
         service = re.sub(r"ExecReload=.*\n", "", service.replace(" run --", f" flows --out {arguments.publish} --"))
     put(root / f"etc/systemd/system/{unit}.service", service)
     put(users := root / "etc/sysusers.d/flowguard.conf", (HERE / "sysusers.conf").read_text())
-    put(root / "etc/flowguard/config.example.yaml", (HERE.parent / "config.example.yaml").read_text())
+    config = root / CONFIG_FOLDER.relative_to("/") / f"{unit}.yaml"
+    put(config.with_name("config.example.yaml"), (HERE.parent / "config.example.yaml").read_text())
     link(root / "usr/local/bin/flowguard", program)
-    config = root / f"etc/flowguard/{unit}.yaml"
     is_first = not config.exists()
     for path, text in (
         (config, first_config(unit, arguments.interface, arguments.worker)),
@@ -107,11 +107,12 @@ def main() -> None:
         subprocess.run(["systemd-sysusers", users], check=True)
         give_to_service(config if is_first else None, Path("/var/log") / unit)
         subprocess.run(["systemctl", "daemon-reload"], check=True)
+        ServiceAccount().require(program, "-x", "run")  # a strict umask closes the environment to it
     print(f"start it with: systemctl enable --now {unit}")
 
 
 if __name__ == "__main__":
     try:
         main()
-    except (OSError, subprocess.CalledProcessError) as error:
+    except (FlowguardError, OSError, subprocess.CalledProcessError) as error:
         sys.exit(str(error))

@@ -10,8 +10,6 @@ import typer
 
 log = logging.getLogger(__name__)
 
-_INSTALLED = (Path("/etc/flowguard/flowguard.yaml"), Path("/etc/flowguard/flowguard-worker.yaml"))
-
 DaemonConfig = Annotated[
     Path | None,
     typer.Option("--config", "-c", metavar="YAML", help="The daemon's config. For root, the installed service's."),
@@ -31,8 +29,11 @@ def warn_if_service_is_missed(named: Path | None) -> None:
 
 def next_command(words: list[str], named: Path | None) -> str:
     """A command to copy, which finds the same daemon as this one."""
-    return shlex.join(["flowguard", *words, *(["-c", str(named)] if named else [])])
+    sudo = ["sudo"] if "SUDO_USER" in os.environ and os.geteuid() == 0 else []
+    return shlex.join([*sudo, "flowguard", *words, *(["-c", str(named)] if named else [])])
 
 
 def _installed() -> Path | None:
-    return next(filter(os.path.exists, _INSTALLED), None)  # Path.exists raises if the folder is closed
+    from flowguard.service.account import installed_config
+
+    return installed_config()

@@ -20,6 +20,7 @@ AS_SERVICE = (
 )
 AS_NOBODY = "env HOME=/run/home setpriv --reuid 65534 --regid 65534 --clear-groups"
 CONFIG, ALERTS = "/etc/flowguard/flowguard.yaml", "/var/log/flowguard/eve.json"
+INSTALLER = f"env PYTHONPATH={PROJECT} {sys.executable} {PROJECT}/systemd/install.py -i eth0 --program /run/flowguard"
 
 
 @pytest.fixture
@@ -45,8 +46,7 @@ def lab():
         )
         _cache_root().mkdir(parents=True, exist_ok=True)
         lab.run(f"install -m 755 {program} /run/flowguard; cp -r {_cache_root()} /run/cache; chmod -R a+rwX /run/cache")
-        installer = f"{sys.executable} {PROJECT}/systemd/install.py -i eth0 --program /run/flowguard"
-        lab.run(f"umask 077; PATH=/usr/local/bin:$PATH {installer}")
+        lab.run(f"umask 077; PATH=/usr/local/bin:$PATH {INSTALLER}")
         yield lab
 
 
@@ -69,6 +69,13 @@ def test_check_tries_files_with_the_rights_of_the_service(lab):
         assert f"FAILED  rights     {model}: {cause}\n" in admin(host, f"check --model {model}", status=1)
 
 
+def test_the_installer_refuses_a_program_that_the_service_cannot_run(lab):
+    lab.run("chmod 750 /run/flowguard")
+    installer = lab.add_host().start(f"env PATH=/usr/local/bin:/usr/bin {INSTALLER}")
+    assert installer.wait(60) == 1
+    assert "/run/flowguard: the user flowguard may not run it" in installer.output
+
+
 def test_root_reaches_the_state_of_the_service_and_leaves_it_the_owner(lab):
     host, attacker = lab.add_host(), lab.add_host()
     lab.run("install -d -m 700 -o flowguard -g flowguard /var/lib/flowguard")  # as StateDirectory does
@@ -82,6 +89,7 @@ def test_root_reaches_the_state_of_the_service_and_leaves_it_the_owner(lab):
 
     assert re.search(r"^incidents +1$", admin(host, "status"), re.MULTILINE)
     assert f"if it is false: flowguard mark {incident} benign\n" in admin(host, f"explain {incident}")
+    assert "if it is false: sudo flowguard mark" in admin(host, f"explain {incident}", user="env SUDO_USER=admin")
     assert "to reach the installed service's, use sudo" in admin(host, "mute --port 1", user=AS_NOBODY)
     admin(host, f"mute {incident}")
     service.wait_until(lambda: "mutes in force: 1" in service.output)
