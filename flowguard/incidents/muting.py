@@ -1,5 +1,7 @@
 """Take the flag off muted flows, before they can gather into incidents."""
 
+import functools
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,10 +9,12 @@ import numpy as np
 from flowguard.compiled import Array, Record, inlined, kernel, record
 from flowguard.meter import record as flows
 from flowguard.model.bundle import ANOMALY
-from flowguard.mutes.rule import Mute, Network
+from flowguard.mutes.rule import MAX_MUTES, Mute, Network
 from flowguard.packets.addresses import is_ipv4, parse_address
 from flowguard.packets.record import ADDRESS
 from flowguard.packets.transport import has_ports
+
+log = logging.getLogger(__name__)
 
 _RANGE = record(first=ADDRESS, mask=ADDRESS, is_ipv6="?")
 _RULE = record(source=_RANGE, dest=_RANGE, classes="i8", anomaly="i4", first_port="i4", last_port="i4", names_port="?")
@@ -42,8 +46,18 @@ def _range(network: Network | None) -> tuple[tuple[int, int], tuple[int, int], b
 
 def _bits(mute: Mute, classes: Sequence[str]) -> int:
     """An incident keeps its hosts from being called an anomaly, so its mute must too."""
-    names = {ANOMALY, *(name.lower() for name in mute.families)}
-    return sum(1 << number for number, name in enumerate(classes) if not mute.families or name.lower() in names)
+    known = [name.lower() for name in classes]
+    named = {name.lower() for name in mute.families} or set(known)
+    for family in named.difference(known):
+        _warn_once(mute, family)
+    covered = {ANOMALY, *named} if named.intersection(known) else set()
+    return sum(1 << number for number, name in enumerate(known) if name in covered)
+
+
+@functools.lru_cache(MAX_MUTES)
+def _warn_once(mute: Mute, family: str) -> None:
+    """It is no error, as the same file may serve other models."""
+    log.warning("the mute %s names %r, which is no family of this model", mute.id, family)
 
 
 @kernel

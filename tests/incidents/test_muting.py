@@ -64,3 +64,8 @@ def test_all_that_a_mute_names_must_fit():
     mute = Mute(source="10.0.0.1", dest="10.0.0.2", port=22)
     assert is_muted(mute, port=22)
     assert not any(is_muted(mute, **flow) for flow in ({}, {"port": 22, "src": "10.0.0.3"}, {"port": 22, "dst": "::2"}))
+
+
+def test_a_misspelt_family_covers_nothing_and_is_named_once(caplog):
+    assert not any(is_muted(Mute(families=("scna",)), family) for family in CLASSES[1:])
+    assert caplog.text.count("names 'scna', which is no family of this model") == 1
