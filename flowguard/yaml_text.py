@@ -1,7 +1,9 @@
 """Parse YAML within limits, and without the surprises of YAML 1.1's numbers."""
 
 import re
+from collections.abc import Iterator
 from datetime import datetime, time
+from itertools import pairwise
 from typing import Any, BinaryIO
 
 import yaml
@@ -60,6 +62,15 @@ def parse(file: BinaryIO, name: str) -> tuple[Any, dict[str, int]]:
         raise FlowguardError(f"{name}:{line}: not valid YAML: {error.problem}") from None
     except Exception as error:  # a wrong tag makes PyYAML raise all kinds
         raise FlowguardError(f"{name}: not valid YAML: {str(error).partition(chr(10))[0]}") from None
+
+
+def comments(text: bytes) -> Iterator[tuple[int, str]]:
+    """Yield each comment of a sound file, with its line. They are all that lies between tokens."""
+    for before, after in pairwise(yaml.scan(text)):
+        gap = after.start_mark.buffer[before.end_mark.index : after.start_mark.index]
+        for line, rest in enumerate(gap.splitlines(), before.end_mark.line + 1):
+            if "#" in rest:
+                yield line, rest[rest.index("#") :].rstrip()
 
 
 def _key_lines(root: yaml.Node, name: str) -> dict[str, int]:

@@ -2,8 +2,11 @@
 
 import fcntl
 import os
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -27,12 +30,14 @@ class MuteFile:
         self.path = state_folder / "mutes.yaml"
         self._stamp: object = None
         self._mutes: list[Mute] = []
+        self._lines: dict[str, int] = {}
 
     def in_force(self) -> list[Mute]:
         """Read the file if it has changed."""
         if self._stamp != (stamp := self._stamp_now()):
-            content = convert(_Content, *read_yaml(self.path), self.path) if stamp else _Content()
-            self._mutes, self._stamp = content.mutes or [], stamp
+            settings, lines = read_yaml(self.path) if stamp else ({}, {})
+            self._mutes = convert(_Content, settings, lines, self.path).mutes or []
+            self._lines, self._stamp = lines, stamp
         return self.last_read()
 
     def last_read(self) -> list[Mute]:
@@ -42,19 +47,37 @@ class MuteFile:
 
     def edit(self, change: Callable[[list[Mute]], list[Mute]]) -> None:
         """Change the mutes, and drop those that have expired."""
-        import yaml
-
         self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
         folder = os.open(self.path.parent, os.O_RDONLY)
         try:
             fcntl.flock(folder, fcntl.LOCK_EX)  # two admins at once must not lose a mute
             if len(mutes := change(self.in_force())) > MAX_MUTES:
                 raise FlowguardError(f"{self.path}: there can be at most {MAX_MUTES:,} mutes")
+            text = self._as_text(mutes)
             with replacing_privately(self.path) as file:
-                content = msgspec.to_builtins(_Content(mutes=mutes))
-                yaml.safe_dump(content, file, encoding="utf-8", allow_unicode=True, sort_keys=False)
+                file.write(text.encode())
         finally:
             os.close(folder)
+
+    def _as_text(self, mutes: list[Mute]) -> str:
+        """An admin's comments stay, each above its mute. Those whose mute has gone come last."""
+        import yaml
+
+        from flowguard.yaml_text import comments
+
+        keys = sorted(
+            (line, int(name.split(".")[1])) for name, line in self._lines.items() if name.startswith("mutes.")
+        )
+        above: dict[str, list[str]] = defaultdict(list)
+        for line, comment in comments(self.path.read_bytes() if self._stamp else b""):
+            after = bisect_left(keys, (line, 0))
+            owner = self._mutes[keys[after][1]].id if after < len(keys) else "end"
+            above["top" if line <= self._lines.get("mutes", line) else owner].append(f"{comment}\n")
+        pieces = [*above.pop("top", []), f"version: {_Content().version}\nmutes:\n"]
+        for mute in mutes:
+            pieces += above.pop(mute.id, [])
+            pieces.append(yaml.safe_dump([msgspec.to_builtins(mute)], allow_unicode=True, sort_keys=False))
+        return "".join(chain(pieces, *above.values()))
 
     def _stamp_now(self) -> object:
         try:
