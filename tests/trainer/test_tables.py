@@ -93,6 +93,36 @@ def test_any_table_loses_its_identifiers_and_other_labels(tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "1533042911{n:03}",
+        "153304{n:04}.25",
+        "2018-07-31 13:15:0{k}",
+        "31/7/2018 1:0{k}",
+        "10.0.0.{k}",
+        "fe80::{k}",
+        "02:00:00:00:0a:0{k}",
+    ],
+)
+def test_times_and_addresses_are_left_out_under_any_name(tmp_path, cell):
+    rows = [[n * 10**8, cell.format(n=n, k=n % 3) if n else 0, ["normal", "bad"][n % 2]] for n in range(20)]
+    assert load(write_rows(tmp_path / "t", [["bytes", "first_seen", "label"], *rows])).columns == ["bytes"]
+
+
+def test_every_word_for_benign_gives_the_one_benign_class(tmp_path):
+    rows = [["x", "label"], *enumerate(["Background", "Normal", "Botnet", "benign"])]
+    data = load(write_rows(tmp_path / "t", rows))
+    assert (data.classes, data.targets.tolist()) == (["Normal", "Botnet"], [0, 0, 1, 0])
+
+
+@pytest.mark.parametrize("unnamed", ["-", ""])
+def test_labels_that_name_only_the_attacks_take_the_benign_rows_from_a_verdict(tmp_path, unnamed):
+    rows = [[1, "Benign", unnamed], [2, "Malicious", "C&C"], [3, "Malicious", "C&C"], [4, "Malicious", "DDoS"]]
+    data = load(write_rows(tmp_path / "t", [["x", "label", "detailed-label"], *rows]))
+    assert (data.classes, data.targets.tolist()) == (["benign", "C&C", "DDoS"], [0, 1, 1, 2])
+
+
 def test_odd_values_are_kept_and_counted(tmp_path):
     rows = [["size", "kind"], ["inf", "a"], ["", "quic"], ["NaN", "A"], ["1e99", "a"], [2, "a"]]
     values = read_table(write_rows(tmp_path / "t", rows)).values(["size", "kind"], {"kind": ["a"]}, found := Counters())

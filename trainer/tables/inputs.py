@@ -30,7 +30,12 @@ _IDENTIFIER = re.compile(
     r"(flow|row|u|community)?id|index|unnamed\d*|difficulty(level|score)?|ts|(start|end)(time)?|time(stamp)?|dataset"
     r"|(ipv[46])?(src|source|dst|dest|destination)(ip|addr|address)|id(orig|resp)h"
 )
-_MOST_WORDS = 1000
+_TIME_OR_ADDRESS = (
+    r"^(1\d{9}(\d{3}){0,3}([.,]\d+)?"  # since 1970, in seconds or finer
+    r"|(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?/\d\d?/\d{4}).*"
+    r"|(\d{1,3}\.){3}\d{1,3}|([[:xdigit:]]{0,4}:){2,7}[[:xdigit:]]{0,4})$"  # the last also fits MACs and 12:00:00
+)
+_MOST_WORDS, _MOST_TIMES_OR_ADDRESSES = 1000, 0.9
 
 
 def input_columns(table: Table, label: str, is_benign: Array, all_columns: bool) -> list[str]:
@@ -62,6 +67,9 @@ def _is_no_input(table: Table, column: str, is_benign: Array) -> bool:
     if is_label_name(column) or _IDENTIFIER.fullmatch(column_key(column)):
         return True
     words = table.words(column)
+    filled = words.filter(~words.is_in(("", "-", "0")))
+    if filled.str.contains(_TIME_OR_ADDRESS).sum() > _MOST_TIMES_OR_ADDRESSES * len(filled):
+        return True
     benign_words, attack_words = words.filter(is_benign).unique(), words.filter(~is_benign).unique()
     is_text = not table.holds_numbers(column)
     # A label by another name has one value for just the benign rows.

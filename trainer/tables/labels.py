@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from flowguard.compiled import Array
 from flowguard.errors import FlowguardError
@@ -21,7 +22,7 @@ _LABEL_NAME = re.compile(
     r".*labels?|label(name|id|num|binary|multi)|(binary|multi|x|sub)?(class|category)|target|y|verdict|family"
     r"|(is)?(attack|malicious|anomaly|intrusion|threat)s?(cat|category|type|name|class|family|flag|map)?"
 )
-BENIGN_WORDS = ("normal", BENIGN, "0", "false", "no", "legitimate", "ok", "good", "clean", "background")
+_BENIGN_WORDS = ("normal", BENIGN, "0", "false", "no", "legitimate", "ok", "good", "clean", "background")
 _ATTACK_WORDS = ("anomaly", "attack", "malicious", "abnormal", "1", "true", "yes")
 
 # Papers differ on httptunnel and worm, which only the test set has.
@@ -35,11 +36,11 @@ _KDD_ATTACKS = {
 _UNSW_ATTACKS = "Analysis Backdoor DoS Exploits Fuzzers Generic Reconnaissance Shellcode Worms"
 _CLASSES = {
     "nsl-kdd": {word: family for family, words in _KDD_ATTACKS.items() for word in [family.lower(), *words.split()]}
-    | dict.fromkeys(BENIGN_WORDS, "normal")
+    | dict.fromkeys(_BENIGN_WORDS, "normal")
     | dict.fromkeys(_ATTACK_WORDS, "anomaly"),
     "unsw-nb15": {name.lower(): name for name in _UNSW_ATTACKS.split()}
     | {"backdoors": "Backdoor"}
-    | dict.fromkeys(BENIGN_WORDS, "Normal")
+    | dict.fromkeys(_BENIGN_WORDS, "Normal")
     | dict.fromkeys(_ATTACK_WORDS, "Attack"),
 }
 
@@ -56,7 +57,7 @@ class Labels(NamedTuple):
             keys = [other.lower() for other in classes]
             if name.lower() in keys:
                 places.append(keys.index(name.lower()))
-            elif name.lower() in BENIGN_WORDS:
+            elif name.lower() in _BENIGN_WORDS:
                 places.append(0)
             else:
                 places.append(len(classes))
@@ -96,12 +97,7 @@ def _last_columns(table: Table) -> str:
 
 
 def read_labels(table: Table, column: str) -> Labels:
-    # KDD'99 ends its labels with a full stop, and spreadsheets turn 1 into 1.0.
-    words = table.words(column).str.normalize("NFKC").str.replace(r"^(\d+)[.,]0+$", "$1").str.strip_chars_end(".")
-    if table.feature_set == "unsw-nb15" and column_key(column) == "attackcat":
-        # The raw files leave it blank for normal rows, and say so in the other column.
-        is_normal = table.words("label") == "0" if table.find("label") else words == ""
-        words = words.set((words == "") & is_normal, "Normal")
+    words = _with_benign_named(table, column)
     if len(blank := (words == "").arg_true()):
         raise FlowguardError(f"{table.name}:{table.lines[blank[0]]}: the row has no label in {column}")
     _, firsts, groups = np.unique(words.str.to_lowercase().rank("dense").to_numpy(), True, True)
@@ -118,10 +114,26 @@ def read_labels(table: Table, column: str) -> Labels:
     return Labels(classes.tolist(), places[groups], groups)
 
 
+def _tidy(table: Table, column: str) -> pl.Series:
+    """KDD'99 ends its labels with a full stop, and spreadsheets turn 1 into 1.0."""
+    return table.words(column).str.normalize("NFKC").str.replace(r"^(\d+)[.,]0+$", "$1").str.strip_chars_end(".")
+
+
+def _with_benign_named(table: Table, column: str) -> pl.Series:
+    """Raw UNSW-NB15 and IoT-23 name only the attacks in one column, and say in another which rows are benign."""
+    words = _tidy(table, column)
+    for other in filter(is_label_name, table.cells.columns):
+        verdicts = _tidy(table, other).str.to_lowercase()
+        if verdicts.is_in(_BENIGN_WORDS + _ATTACK_WORDS).all():
+            return words.set(words.is_in(("", "-")) & verdicts.is_in(_BENIGN_WORDS), BENIGN)
+    is_unsw = table.feature_set == "unsw-nb15" and column_key(column) == "attackcat"
+    return words.replace("", BENIGN) if is_unsw else words
+
+
 def benign_first(labels: Labels, source: str) -> list[str]:
     sizes = Counter(dict(zip(labels.classes, np.bincount(labels.targets).tolist(), strict=True)))
-    benign = [name for word in BENIGN_WORDS for name in labels.classes if name.lower() == word]
-    if not benign:
+    benign = [name for word in _BENIGN_WORDS for name in labels.classes if name.lower() == word]
+    if not benign and len(sizes) > 1:
         benign = [sizes.most_common(1)[0][0]]
         log.warning("%s: no class is called normal or benign; taking the largest, %s, as that", source, *benign)
-    return [benign[0], *(name for name in labels.classes if name != benign[0])]
+    return [*benign[:1], *(name for name in labels.classes if name not in benign)]

@@ -13,13 +13,13 @@ from trainer.tables.labels import Labels, benign_first, read_labels
 
 def training_rows(table: Table, label: str, all_columns: bool) -> Dataset:
     labels = read_labels(table, label)
-    if len(labels.classes) == 1:
-        raise FlowguardError(f"{table.name}: training needs two classes, but every {label} is {labels.classes[0]}")
     if len(labels.classes) >= MAX_CLASSES:
         raise FlowguardError(
             f"{table.name}: {label} has {len(labels.classes):,} values, and a model at most {MAX_CLASSES - 1} classes"
         )
     classes, targets = labels.indexes_in(benign_first(labels, table.name))
+    if len(classes) == 1:
+        raise FlowguardError(f"{table.name}: training needs two classes, but every {label} is {classes[0]}")
     columns = input_columns(table, label, targets == 0, all_columns)
     return _dataset(table, columns, vocabularies(table, columns), classes, labels)
 
