@@ -9,7 +9,7 @@ import numpy as np
 from flowguard.compiled import Array
 from flowguard.features.catalogue import FeatureSetName
 
-_FEWEST_TO_SPARE = 10  # a class with fewer different rows needs them all for learning
+_FEWEST_TO_SPARE = 10  # a class with fewer different rows, or recordings, needs them all for learning
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Dataset:
     targets: Array  # indexes into `classes`
     weights: Array
     groups: Array  # for a recording's row its origin, and for a table's its label as written, such as an attack's name
+    recordings: Array | None = None  # the number of each row's recording, if it has one
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -32,7 +33,7 @@ class Dataset:
 
     def take(self, rows: Array) -> Self:
         arrays = {name: getattr(self, name)[rows] for name in ("values", "targets", "weights", "groups")}
-        return replace(self, **arrays)
+        return replace(self, **arrays, recordings=None if self.recordings is None else self.recordings[rows])
 
     def with_columns(self, columns: list[str]) -> Self:
         if columns == self.columns:
@@ -50,6 +51,7 @@ class Dataset:
             targets=np.concatenate([self.targets, targets]),
             weights=np.concatenate([self.weights, weights]),
             groups=np.concatenate([self.groups, np.full(len(targets), self.groups.max() + 1)]),
+            recordings=None,
         )
 
     def sample(self, rows: int, rng: np.random.Generator) -> Self:
@@ -63,24 +65,42 @@ class Dataset:
         return self.take(np.sort(np.concatenate(chosen)))
 
     def split(self, share: float, rng: np.random.Generator) -> tuple[Self, Self]:
-        """Return the rest, and a share held out."""
+        """Return the rest, and a share held out. A recording stays whole, as its rows repeat the same flows."""
         if not share:
             return self, self.take(np.empty(0, int))
-        places, is_spared = self._places(rng)
-        held = (places < share) & is_spared
+        if self.recordings is None:
+            kinds, units = self._equal_rows()
+        else:
+            numbers, units = np.unique(self.recordings, return_inverse=True)
+            np.maximum.at(kinds := np.zeros(len(numbers), int), units, self.targets)
+        is_scarce = np.bincount(kinds, minlength=len(self.classes)) < _FEWEST_TO_SPARE
+        is_needed = np.bincount(units, is_scarce[self.targets]) > 0
+        held = ((_places(kinds, rng) < share) & ~is_needed)[units]
         return self.take(~held), self.take(held)
 
     def folds(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Self, Self]]:
         """Hold out each row once."""
-        folds = (self._places(rng)[0] * count).astype(int)
+        kinds, units = self._equal_rows()
+        folds = (_places(kinds, rng)[units] * count).astype(int)
         return ((self.take(folds != fold), self.take(folds == fold)) for fold in range(count))
 
-    def _places(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Spread each class evenly from 0 to 1. Equal rows get one place, or a model would be tested on its lessons."""
-        rows = np.ascontiguousarray(self.values).view(f"V{self.values[0].nbytes}").ravel()
-        _, firsts, inverse = np.unique(rows, return_index=True, return_inverse=True)
-        places, kinds = np.empty(len(firsts)), self.targets[firsts]
-        for kind, count in enumerate(counts := np.bincount(kinds)):
-            places[kinds == kind] = (rng.permutation(count) + 0.5) / max(count, 1)
-        is_needed = np.bincount(inverse, np.isin(self.targets, np.flatnonzero(counts >= _FEWEST_TO_SPARE), invert=True))
-        return places[inverse], is_needed[inverse] == 0
+    def _equal_rows(self) -> tuple[Array, Array]:
+        firsts, units = different_rows(self.values)
+        return self.targets[firsts], units
+
+
+def different_rows(values: Array) -> tuple[Array, Array]:
+    """Return where each different row first comes, and which of those each row is.
+
+    Equal rows must be held out together, or a model would be tested on its lessons.
+    """
+    rows = np.ascontiguousarray(values).view(f"V{values[0].nbytes}").ravel()
+    return np.unique(rows, return_index=True, return_inverse=True)[1:]
+
+
+def _places(kinds: Array, rng: np.random.Generator) -> Array:
+    """Spread each class evenly from 0 to 1."""
+    places = np.empty(len(kinds))
+    for kind, count in enumerate(np.bincount(kinds)):
+        places[kinds == kind] = (rng.permutation(count) + 0.5) / max(count, 1)
+    return places

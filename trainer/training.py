@@ -59,13 +59,11 @@ def from_recordings(recordings: Sequence[Recording], config: Config, seed: int) 
         examples = make_examples(recordings, config, seed, advance)
     hashes = data_hashes((recording.origin, recording.path) for recording in recordings)
     carried = examples.without({recording.origin for recording in recordings if not recording.is_carried})
-    return Material(
-        as_dataset(examples), hashes, rehearsal=choose_rehearsal(as_dataset(carried), carried.recordings, seed)
-    )
+    return Material(as_dataset(examples), hashes, rehearsal=choose_rehearsal(as_dataset(carried), seed))
 
 
 def as_dataset(examples: Examples) -> Dataset:
-    arrays = (examples.values, examples.targets, examples.weights, examples.sources[:, 0])
+    arrays = (examples.values, examples.targets, examples.weights, examples.sources[:, 0], examples.recordings)
     return Dataset(FEATURE_SET.name, list(FEATURE_SET.columns), {}, examples.classes, *arrays)
 
 

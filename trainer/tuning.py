@@ -27,8 +27,8 @@ def tune(data: Dataset, recipe: Recipe, trials: int, seed: int) -> Recipe:
         for end in (low, high):
             changed(recipe, {name: end})
     known, held = data.split(_JUDGING_SHARE, np.random.default_rng(seed))
-    if not len(held):
-        raise FlowguardError("--tune needs more rows: none can be spared to judge by")
+    if not held.counts[0] or not held.counts[1:].any():
+        raise FlowguardError("--tune needs ten different rows or recordings of benign traffic, and ten of some attack")
 
     def score(settings: dict[str, float]) -> float:
         result = fit(known, changed(recipe, settings), seed).measure(held).macro_f1

@@ -26,16 +26,16 @@ def test_a_corpus_that_may_not_be_carried_leaves_no_trace_even_as_a_background(t
         assert part.values[:, flows].max() < 200
 
 
-def dataset(targets):
+def dataset(targets, recordings):
     values = np.arange(len(targets), dtype=np.float32)[:, None]
-    return Dataset(None, ["a"], {}, ["benign", "scan"], values, targets, np.ones(len(targets)), targets * 0)
+    return Dataset(None, ["a"], {}, ["benign", "scan"], values, targets, np.ones(len(targets)), targets * 0, recordings)
 
 
 def test_the_checks_come_from_other_recordings():
-    rehearsed, checks = choose_rehearsal(dataset(np.arange(120) // 60), np.arange(120) // 10, 0)
+    rehearsed, checks = choose_rehearsal(dataset(np.arange(120) // 60, np.arange(120) // 10), 0)
     assert (rehearsed.counts.tolist(), checks.counts.tolist()) == ([40, 40], [20, 20])
     assert not set(rehearsed.values[:, 0] // 10) & set(checks.values[:, 0] // 10)
 
 
 def test_nothing_is_carried_unless_every_family_can_be():
-    assert choose_rehearsal(dataset(np.zeros(30, int)), np.arange(30), 0) is None
+    assert choose_rehearsal(dataset(np.zeros(30, int), np.arange(30)), 0) is None

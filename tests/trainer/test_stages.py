@@ -10,6 +10,7 @@ from flowguard.model.scorer import RowScorer
 from tests.support.datasets import kdd_rows, write_rows
 from trainer import training
 from trainer.dataset import Dataset
+from trainer.experiments import trials
 from trainer.fitting import fit
 from trainer.recipes.loading import SHIPPED, changed, load_recipe
 from trainer.recipes.settings import Encoding, Recipe, Selection, Xgboost
@@ -150,6 +151,30 @@ def test_equal_rows_stay_together_and_a_tiny_class_stays_in_training():
     for known, held in [*folds, data.split(0.5, rng())]:
         assert not set(known.values[:, 0]) & set(held.values[:, 0])
     assert data.split(0.6, rng())[1].counts.tolist() == [90, 90, 0]
+
+
+def test_a_recording_is_held_out_whole():
+    recordings = np.arange(400) // 10
+    is_attack = (recordings >= 20) & (np.arange(400) % 10 > 3)  # an attack's recording has benign rows too
+    data = replace(numbers(np.arange(400)[:, None], is_attack), recordings=recordings)
+    known, held = data.split(0.25, rng())
+    assert not set(known.values[:, 0] // 10) & set(held.values[:, 0] // 10)
+    assert held.counts.tolist() == [5 * 10 + 5 * 4, 5 * 6]
+
+
+def test_unseen_keeps_equal_benign_rows_together(tmp_path, monkeypatch):
+    values = np.append(np.arange(40) // 4, np.arange(100, 108))[:, None]
+    data = replace(numbers(values, np.arange(48) >= 40), groups=np.append([0] * 40, 1 + np.arange(8) // 2))
+    monkeypatch.setattr(trials, "_trial", lambda _, setup: setup)
+    setups = list(trials.EXPERIMENTS["unseen"].run(trials.Setup(QUICK, data, data, 0, 3, tmp_path)))
+    assert sum(len(setup.test) for setup in setups) == 48
+    assert not any(set(setup.data.values[:, 0]) & set(setup.test.values[:, 0]) for setup in setups)
+
+
+def test_tuning_needs_attacks_to_judge_by():
+    recipe = changed(QUICK, {"search": {"classifier.depth": [1, 5]}})
+    with pytest.raises(FlowguardError, match="ten different rows or recordings"):
+        tune(numbers(np.arange(100)[:, None], np.arange(100) < 5), recipe, trials=1, seed=0)
 
 
 def test_tuning_mends_a_poor_setting():

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from flowguard.errors import FlowguardError
 from flowguard.files import replacing
-from trainer.dataset import Dataset
+from trainer.dataset import Dataset, different_rows
 from trainer.evidence import charts
 from trainer.evidence.metrics import Metrics
 from trainer.experiments.catalogue import COMPARISONS, CUI, MA, Comparison
@@ -86,9 +86,11 @@ def _unseen(setup: Setup) -> Iterator[Result]:
         raise FlowguardError(
             "this experiment needs labels that name several kinds of attack in a class, as KDDTrain+'s do"
         )
+    benign = np.flatnonzero(data.targets == 0)
+    firsts, units = different_rows(data.values[benign])
     for fold in range(setup.repeats):
-        is_benign_held = (data.targets == 0) & (np.arange(len(data)) % setup.repeats == fold)
-        held = np.isin(data.groups, kinds[fold :: setup.repeats]) | is_benign_held
+        held = np.isin(data.groups, kinds[fold :: setup.repeats])
+        held[benign] = benign[firsts[units]] % setup.repeats == fold
         yield _trial(f"fold {fold + 1}", setup._replace(data=data.take(~held), test=data.take(held)))
 
 

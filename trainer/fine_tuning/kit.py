@@ -37,7 +37,8 @@ class Rows(Struct, frozen=True):
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
-        numbers = np.unique(data.groups, return_inverse=True)[1]
+        assert data.recordings is not None
+        numbers = np.unique(data.recordings, return_inverse=True)[1]
         return cls(pack(data.values), data.targets.astype(np.uint8).tobytes(), numbers.astype("<u2").tobytes())
 
     @property

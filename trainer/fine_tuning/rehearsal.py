@@ -1,12 +1,10 @@
 """Choose the training rows that a bundle carries."""
 
 import logging
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from flowguard.compiled import Array
 from trainer.dataset import Dataset
 from trainer.recipes.settings import Weighting
 from trainer.stages.balancing import class_weights
@@ -19,14 +17,13 @@ _EVEN_ORIGINS = Weighting(group_power=0.5)  # real tools are few beside the gene
 
 
 class Rehearsal(NamedTuple):
-    """The rows' groups are their recordings."""
-
     rehearsed: Dataset
     checks: Dataset
 
 
-def choose_rehearsal(data: Dataset, recordings: Array, seed: int) -> Rehearsal | None:
-    """`recordings` has the number of each row's recording."""
+def choose_rehearsal(data: Dataset, seed: int) -> Rehearsal | None:
+    recordings = data.recordings
+    assert recordings is not None
     if scarce := [name for name, count in zip(data.classes, data.counts, strict=True) if count < _ONE_CHECK_IN]:
         log.info("the model will not suit --from, as it may carry no rows of %s", ", ".join(scarce))
         return None
@@ -38,5 +35,4 @@ def choose_rehearsal(data: Dataset, recordings: Array, seed: int) -> Rehearsal |
         # Rows of one recording are alike, so they stay together where there are recordings enough.
         units = recordings[rows] if len(np.unique(recordings[rows])) >= _ONE_CHECK_IN else rows
         chosen[rows], is_check[rows] = True, np.isin(units, np.unique(units)[1::_ONE_CHECK_IN])
-    data = replace(data, groups=recordings)
     return Rehearsal(data.take(chosen & ~is_check), data.take(is_check))
