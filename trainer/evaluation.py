@@ -3,19 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from flowguard.config import Config
 from flowguard.counters import Counters
 from flowguard.features.extraction import with_features
 from flowguard.incidents.eve import Alert
-from flowguard.meter.record import FlowBatch
 from flowguard.model.scorer import Scorer
 from flowguard.packets.addresses import parse_address
 from flowguard.pipeline import raise_alerts
 from flowguard.sources.inputs import Inputs
 from trainer.corpus import Recording
-from trainer.variations import as_log_records
+from trainer.variations import as_log
 
 
 @dataclass(frozen=True)
@@ -26,24 +23,13 @@ class Result:
 
 
 def judge(recording: Recording, scorer: Scorer, config: Config, as_logs: bool = False) -> Result:
-    counters = Counters()
+    counters, features = Counters(), scorer.feature_set
     inputs = Inputs([recording.path], config, counters)
-    batches: Iterable[FlowBatch] = (
-        as_log(list(inputs.flows(scorer.feature_set.longest_record_seconds)))
-        if as_logs
-        else inputs.flows_for(scorer.feature_set)
-    )
-    featured = with_features(batches, scorer.feature_set, config, counters)
+    batches = as_log(inputs.flows(features.longest_record_seconds)) if as_logs else inputs.flows_for(features)
+    featured = with_features(batches, features, config, counters)
     result = tally(recording, raise_alerts(featured, scorer, config, counters))
     inputs.check()
     return result
-
-
-def as_log(batches: Sequence[FlowBatch]) -> list[FlowBatch]:
-    if not batches:
-        return []
-    records = as_log_records(np.concatenate([batch.flows.compress(batch.flows["final"]) for batch in batches]))
-    return [batches[-1]._replace(flows=records)]
 
 
 def tally(recording: Recording, alerts: Iterable[Alert]) -> Result:

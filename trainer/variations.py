@@ -7,12 +7,13 @@ import numpy as np
 from flowguard.compiled import Array
 from flowguard.config import Config
 from flowguard.counters import Counters
-from flowguard.meter.record import FLOW, PACKETS, ZEEK
+from flowguard.meter.record import FLOW, PACKETS, ZEEK, FlowBatch
 from flowguard.meter.roles import IS_SERVICE_PORT
 from flowguard.meter.table import Meter
 from flowguard.packets.record import ICMP, PACKET, SECOND, UDP
 from flowguard.packets.sieve import sieve
 from flowguard.sources.inputs import Inputs
+from flowguard.sources.logs.timeline import HELD_ENTRIES
 from trainer.corpus import Recording
 from trainer.labels import is_among
 
@@ -94,6 +95,29 @@ def as_log_records(flows: Array) -> Array:
     records["slice"] = records["part"] = records["names"] = records["domain"] = 0
     records["source"] = np.where(records["source"] == PACKETS, ZEEK, records["source"])
     return records
+
+
+def as_log(batches: Iterable[FlowBatch], held: int = HELD_ENTRIES) -> Iterator[FlowBatch]:
+    """Give a stream's records as a log's reader would: in order of start, as far as holding some back allows."""
+    era = clock = 0
+    for batch in _in_order_of_start(batches, held):
+        if len(records := batch.flows):
+            records["reported"] = np.maximum(records["reported"], clock * (records["era"] == era))
+            era, clock = records[["era", "reported"]][-1].tolist()
+            yield batch._replace(clock=clock)
+
+
+def _in_order_of_start(batches: Iterable[FlowBatch], held: int) -> Iterator[FlowBatch]:
+    waiting: list[Array] = []
+    count = 0
+    for batch in batches:
+        waiting.append(batch.flows.compress(batch.flows["final"]))
+        if (count := count + len(waiting[-1])) >= 2 * held:
+            records = as_log_records(np.concatenate(waiting))
+            waiting, count = [records[-held:]], held
+            yield batch._replace(flows=records[:-held])
+    if waiting:
+        yield batch._replace(flows=as_log_records(np.concatenate(waiting)))
 
 
 def prolonged(records: Array, rng: np.random.Generator) -> Array:

@@ -1,13 +1,17 @@
+import inspect
+
 import numpy as np
 import pytest
 
 from flowguard.errors import FlowguardError
+from flowguard.meter.record import FlowBatch
 from flowguard.packets.addresses import parse_address
 from tests.support.records import batch_of, slice_at
 from trainer.corpus import Recording, read_manifest
 from trainer.examples import Examples
 from trainer.labels import IS_ATTACK, IS_BENIGN, UNLABELLED, label
 from trainer.mixing import Scene, bury
+from trainer.variations import as_log
 
 ATTACKER, VICTIM = parse_address("10.0.0.1"), parse_address("10.0.0.2")
 HEADER = "path\tset\tfamily\tscored\torigin\tattacker\tvictim\n"
@@ -77,3 +81,14 @@ def test_burying_keeps_each_flows_label_and_the_order_of_time(seed):
 def test_holding_out_an_origin_also_drops_it_as_a_background():
     examples = Examples([], ["a", "b"], *[np.arange(4)] * 3, np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.arange(4))
     assert examples.without(["b"]).values.tolist() == [0]
+
+
+def test_flows_become_a_log_as_they_come_and_its_time_never_goes_back():
+    starts = [1, 0, 3, 4, 5, 6, 7, 8, 9, 2]  # in the order in which the flows end
+    batches = (FlowBatch("", batch_of([slice_at(at, port=at, final=True)]), 0) for at in starts)
+    log = as_log(batches, held=2)
+    first = next(log)
+    assert inspect.getgeneratorstate(batches) == inspect.GEN_SUSPENDED
+    flows = np.concatenate([batch.flows for batch in (first, *log)])
+    assert flows["dst_port"].tolist() == [0, 1, 3, 4, 5, 6, 2, 7, 8, 9]
+    assert (np.diff(flows["reported"]) >= 0).all()
