@@ -1,6 +1,5 @@
 """Record scenarios, each run in a lab of its own, and list the captures in a manifest."""
 
-import csv
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
@@ -14,13 +13,11 @@ from lab.live.network import IpVersion, Lab
 from lab.live.process import LabError
 from lab.live.scenario import Plan, Scenario, Stage
 from lab.live.scenarios import SCENARIOS
+from lab.manifest import Row, manifest_row, read_rows, write_rows
 
-COLUMNS = ("path", "set", "family", "scored", "carry", "origin", "attacker", "victim", "licence", "notes")
 IPV6_SHARE = 0.3
 MIN_PACKETS = 20
 SETUP_S = 120
-
-Row = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -49,11 +46,8 @@ class Run:
         except BaseException:
             path.unlink(missing_ok=True)
             raise
-        kind = "benign" if scenario.family == "benign" else "attack"
-        label = (",".join(plan.attackers), plan.victim)
         notes = f"IPv{stage.version}: {plan.notes}"
-        values = (relative_path, kind, scenario.family, "yes", "yes", "lab-live", *label, "MIT", notes)
-        return dict(zip(COLUMNS, values, strict=True))
+        return manifest_row(relative_path, scenario.family, "lab-live", ",".join(plan.attackers), plan.victim, notes)
 
 
 def select_runs(seed: int, only: Sequence[str] = ()) -> list[Run]:
@@ -77,7 +71,8 @@ def record_all(runs: Iterable[Run], folder: Path, jobs: int) -> bool:
     # The long runs start first, so that none is left running alone at the end.
     with ThreadPoolExecutor(jobs) as pool:
         rows = list(pool.map(attempt, sorted(runs, key=lambda run: -run.scenario.seconds)))
-    _update_manifest(folder, [row for row in rows if row])
+    by_path = {row["path"]: row for row in (*read_rows(folder), *rows) if row}
+    write_rows(folder, [by_path[path] for path in sorted(by_path) if (folder / path).exists()])
     return all(rows)
 
 
@@ -90,13 +85,3 @@ def _check_traffic(path: Path, plan: Plan) -> None:
     packets = len(subprocess.run(command, capture_output=True, check=False).stdout.splitlines())
     if packets < MIN_PACKETS:
         raise LabError(f"only {packets} packets fit the label")
-
-
-def _update_manifest(folder: Path, rows: list[Row]) -> None:
-    manifest = folder / "MANIFEST.tsv"
-    lines = manifest.read_text().splitlines() if manifest.exists() else []
-    by_path = {row["path"]: row for row in (*csv.DictReader(lines, delimiter="\t"), *rows)}
-    with manifest.open("w") as file:
-        writer = csv.DictWriter(file, COLUMNS, delimiter="\t", lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(by_path[path] for path in sorted(by_path) if (folder / path).exists())

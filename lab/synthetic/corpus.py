@@ -1,10 +1,10 @@
 """Writes one capture per scenario run, and a manifest of them."""
 
-import csv
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
+from lab.manifest import manifest_row, write_rows
 from lab.synthetic import attacks, benign
 from lab.synthetic.capture import write_frames, write_header
 from lab.synthetic.dice import Dice
@@ -12,7 +12,6 @@ from lab.synthetic.scene import MAX_PACKETS, Scenario, Scene
 
 CAPTURES_PER_FAMILY = 80
 BENIGN_CAPTURES = 700
-COLUMNS = ("path", "set", "family", "scored", "carry", "origin", "attacker", "victim", "licence", "notes")
 
 _LONGEST_S = 8 * 3600
 
@@ -46,11 +45,10 @@ def write_corpus(folder: Path, seed: int = 0, scale: float = 1) -> int:
     """Returns the number of captures. Each has its own seed, so a larger scale only adds to a smaller."""
     rows = []
     for family, scenario, run in _plan(scale):
-        name, group = scenario.__name__, "benign" if family == "benign" else "attack"
-        path = f"{group if family == 'benign' else f'attack/{family}'}/{name}-{run:03}.pcap"
+        name, group = scenario.__name__, "benign" if family == "benign" else f"attack/{family}"
+        path = f"{group}/{name}-{run:03}.pcap"
         scene = write_capture(folder / path, scenario, f"{seed}/{name}/{run}")
         notes = " ".join([name, *(f"{key}={value}" for key, value in scene.notes.items())])
-        rows.append((path, group, family, "yes", "yes", "lab-synthetic", scene.attacker, scene.victim, "MIT", notes))
-    with (folder / "MANIFEST.tsv").open("w", newline="") as file:
-        csv.writer(file, delimiter="\t", lineterminator="\n").writerows([COLUMNS, *rows])
+        rows.append(manifest_row(path, family, "lab-synthetic", scene.attacker, scene.victim, notes))
+    write_rows(folder, rows)
     return len(rows)
