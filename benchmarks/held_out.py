@@ -11,7 +11,7 @@ from pathlib import Path
 
 from flowguard.config import Config
 from flowguard.model.scorer import Scorer
-from trainer.corpus import Recording, manifest_path, named_recordings, read_manifest, split_by_origin
+from trainer.corpus import Recording, named_recordings, read_manifest, split_by_origin
 from trainer.evaluation import Result, judge, report
 from trainer.examples import make_examples
 from trainer.recipes.loading import load_recipe
@@ -42,9 +42,9 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
 
-    judged, config = read_manifest(manifest_path(args.judged)), Config()
+    judged, config = read_manifest(args.judged), Config()
     recordings = split_by_origin(judged, args.hold_out)[1]
-    recordings += [recording for path in args.corpus for recording in read_manifest(manifest_path(path))]
+    recordings += [recording for path in args.corpus for recording in read_manifest(path)]
     examples = make_examples(recordings + named_recordings(args.benign, []), config, args.seed)
     recipe = load_recipe(args.recipe, "native", args.set)
     results: dict[bool, list[Result]] = {False: [], True: []}

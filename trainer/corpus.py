@@ -56,7 +56,8 @@ def manifest_path(path: Path) -> Path:
 
 
 def read_manifest(path: Path) -> list[Recording]:
-    """Read the scored attack and benign rows."""
+    """Read the scored attack and benign rows of a manifest, or of a folder's."""
+    path = manifest_path(path)
     with path.open("rb") as file:
         content = file.read(MAX_MANIFEST_BYTES + 1)
     if len(content) > MAX_MANIFEST_BYTES:

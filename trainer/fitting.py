@@ -12,7 +12,7 @@ from flowguard.compiled import Array
 from flowguard.model.bundle import ANOMALY
 from flowguard.model.scorer import judge
 from trainer.dataset import Dataset
-from trainer.evidence.metrics import Metrics, measure
+from trainer.metrics import Metrics, measure
 from trainer.network import Detector
 from trainer.recipes.settings import AutoencoderNovelty, Namer, Recipe
 from trainer.stages.balancing import balance

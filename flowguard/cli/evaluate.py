@@ -56,7 +56,7 @@ def _evaluate_table(path: Path, model: Path, label: str | None, predictions: Pat
     from flowguard.model.bundle import load_bundle
     from flowguard.model.scorer import RowScorer
     from flowguard.sources.feature_table.reader import read_table
-    from trainer.evidence.predictions import score_table
+    from trainer.predictions import score_table
 
     scorer = RowScorer(load_bundle(model), str(model))
     if metrics := score_table(read_table(str(path)), scorer, label, predictions):
@@ -65,11 +65,11 @@ def _evaluate_table(path: Path, model: Path, label: str | None, predictions: Pat
 
 def _evaluate_corpus(path: Path, config: "Config", origins: str, as_logs: bool) -> None:
     from flowguard.model.scorer import load_scorer
-    from trainer.corpus import manifest_path, read_manifest, split_by_origin
+    from trainer.corpus import read_manifest, split_by_origin
     from trainer.evaluation import judge, report
     from trainer.progress import progress_bar
 
-    recordings = read_manifest(manifest_path(path))
+    recordings = read_manifest(path)
     if origins:
         recordings = split_by_origin(recordings, origins)[0]
     scorer, results = load_scorer(config.model), []

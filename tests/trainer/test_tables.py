@@ -9,7 +9,7 @@ from flowguard.counters import Counters
 from flowguard.errors import FlowguardError
 from flowguard.sources.feature_table.reader import read_table
 from tests.support.datasets import KDD_COLUMNS, kdd_rows, write_rows
-from trainer.evidence.metrics import measure
+from trainer.metrics import measure
 from trainer.tables.labels import require_label
 from trainer.tables.loading import rows_like, training_rows
 

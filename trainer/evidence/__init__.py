@@ -1,1 +1,1 @@
-"""What is known of a model: its metrics, and the report that shows them."""
+"""What is known of a newly trained model, and the report that shows it."""

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from flowguard.compiled import Array
-from trainer.evidence.metrics import Metrics
+from trainer.metrics import Metrics
 from trainer.stages.classifiers import Epoch
 
 mpl.rcParams.update(

@@ -8,7 +8,7 @@ from flowguard.compiled import Array
 from flowguard.model.bundle import Bundle
 from flowguard.model.scorer import RowScorer
 from trainer.dataset import Dataset
-from trainer.evidence.metrics import Metrics, measure
+from trainer.metrics import Metrics, measure
 from trainer.recipes.settings import Xgboost
 from trainer.stages.classifiers import Epoch
 from trainer.stages.selection import spearman

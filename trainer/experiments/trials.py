@@ -15,9 +15,9 @@ from flowguard.errors import FlowguardError
 from flowguard.files import replacing
 from trainer.dataset import Dataset, different_rows
 from trainer.evidence import charts
-from trainer.evidence.metrics import Metrics
 from trainer.experiments.catalogue import COMPARISONS, CUI, MA, Comparison
 from trainer.fitting import Fitted, fit
+from trainer.metrics import Metrics
 from trainer.recipes.settings import Recipe
 
 _NOISES = (0.02, 0.04, 0.06, 0.08)

@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 from torch import Tensor, nn
 
 from trainer.dataset import Dataset
-from trainer.evidence.metrics import measure
+from trainer.metrics import measure
 from trainer.progress import progress_bar
 from trainer.recipes.settings import Classifier, Network, RandomForest, Svm, Xgboost
 from trainer.stages.descent import apply, device, draw, minimise, noise_adder

@@ -12,7 +12,7 @@ from flowguard.files import replacing
 from flowguard.model.scorer import RowScorer
 from flowguard.sources.feature_table.reader import Table
 from flowguard.terminal import printable
-from trainer.evidence.metrics import Metrics, measure
+from trainer.metrics import Metrics, measure
 from trainer.tables.labels import find_label
 from trainer.tables.loading import rows_like
 
