@@ -66,7 +66,8 @@ def parse(file: BinaryIO, name: str) -> tuple[Any, dict[str, int]]:
 
 def comments(text: bytes) -> Iterator[tuple[int, str]]:
     """Yield each comment of a sound file, with its line. They are all that lies between tokens."""
-    for before, after in pairwise(yaml.scan(text)):
+    tokens: Iterator[Any] = yaml.scan(text)
+    for before, after in pairwise(tokens):
         gap = after.start_mark.buffer[before.end_mark.index : after.start_mark.index]
         for line, rest in enumerate(gap.splitlines(), before.end_mark.line + 1):
             if "#" in rest:
