@@ -2,20 +2,17 @@
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from kafka import KafkaAdminClient, KafkaProducer
 
+from benchmarks.process import Cost, run, run_python
 from tests.kafka.broker import Broker
 
 _BARE_LOOP = """
@@ -30,12 +27,6 @@ consumer.close()
 _FEW = 1000  # a run on so few flows measures the start and the stop
 _FLOWS_A_SECOND = 5000
 _PORTS = (53, 80, 443, 443, 443, 22, 445, 993)
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
 
 
 def records(count: int) -> Iterator[bytes]:
@@ -60,13 +51,8 @@ def records(count: int) -> Iterator[bytes]:
         yield json.dumps(record, separators=(",", ":")).encode()
 
 
-def cost_of(*arguments: object) -> Cost:
-    began = time.monotonic()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {arguments}")
-    return Cost(time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+def median_of(costs: list[Cost]) -> Cost:
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
 
 
 class Bench:
@@ -93,20 +79,20 @@ class Bench:
                     producer.send(name, line.rstrip())
         self._make_topic(f"batches-{count}", 1)
         for sensor in range(copies):
-            cost_of("-m", "flowguard", "flows", log, "-o", self._url(f"batches-{count}"), "--sensor", sensor)
+            run("flows", log, "-o", self._url(f"batches-{count}"), "--sensor", sensor)
 
     def stored_bytes(self, topic: str) -> int:
         return sum(path.stat().st_size for path in self._folder.glob(f"data/{topic}-*/*.log"))
 
     def bare(self, topic: str, flows: int) -> Cost:
         self._runs += 1
-        return cost_of("-c", _BARE_LOOP, self._address, topic, self._runs, flows)
+        return run_python("-c", _BARE_LOOP, self._address, topic, self._runs, flows)[0]
 
     def worker(self, topic: str, flows: int) -> Cost:
         self._runs += 1
         summary = self._folder / "summary.json"
         options = "-c", self._config, "--alerts", self._url("alerts"), "--summary", summary, "--group", self._runs
-        cost = cost_of("-m", "flowguard", "run", self._url(topic), "--drain", *options)
+        cost, _ = run("run", self._url(topic), "--drain", *options)
         counters = json.loads(summary.read_text())
         if counters["flows_scored"] != flows or not counters["incidents"]:
             sys.exit(f"{topic}: the worker missed flows or the scan: {counters}")
@@ -129,7 +115,7 @@ def main() -> None:
         bench.worker(f"json-{_FEW}", _FEW)  # it may have to compile
         print(f"Medians of {options.rounds} rounds, less the cost of a run on {_FEW:,} flows")
         print(f"{'':38}{'flows/s':>10}{'flows/CPU-s':>13}{'peak MB':>9}{'bytes/flow':>12}")
-        for label, run, kind, copies in (
+        for label, read, kind, copies in (
             ("bare loop, JSON", bench.bare, "json", 1),
             ("worker, JSON", bench.worker, "json", 1),
             ("bare loop, JSON in 4 partitions", bench.bare, "scattered", 1),
@@ -137,12 +123,7 @@ def main() -> None:
             (f"worker, batches of {options.sensors} sensors", bench.worker, "batches", options.sensors),
         ):
             few, many = (
-                Cost(
-                    *map(
-                        statistics.median,
-                        zip(*(run(f"{kind}-{count}", count * copies) for _ in range(options.rounds)), strict=True),
-                    )
-                )
+                median_of([read(f"{kind}-{count}", count * copies) for _ in range(options.rounds)])
                 for count in (_FEW, options.flows)
             )
             flows = (options.flows - _FEW) * copies

@@ -16,7 +16,7 @@ from flowguard.errors import FlowguardError
 from flowguard.features.catalogue import FeatureSetName, Rows, feature_set
 from flowguard.features.extraction import make_featurer, with_features
 from flowguard.incidents.eve import Alert
-from flowguard.kafka.messages import Decoder
+from flowguard.kafka.messages import Decoder, Message
 from flowguard.meter.record import FLOW, FlowBatch
 from flowguard.model.scorer import Scorer, Verdicts, load_scorer
 from flowguard.mutes.file import mutes_for
@@ -71,11 +71,6 @@ class Outcome(NamedTuple):
     rejected: dict[int, str]  # for each record that could not be read, the cause
 
 
-class _Message(NamedTuple):
-    value: bytes
-    offset: int
-
-
 class Stream:
     """Scores one sensor's Zeek conn records or EVE flow events as they come. Use it from one thread at a time."""
 
@@ -92,7 +87,7 @@ class Stream:
         """Take records as mappings or as JSON. Windows and incidents go on from the calls before."""
         if isinstance(records, Mapping | bytes | str):
             raise TypeError("feed takes a list of records, not one record")
-        messages = [_Message(_as_json(record), index) for index, record in enumerate(records)]
+        messages = [Message("", 0, index, value=_as_json(record)) for index, record in enumerate(records)]
         found = self._decoder.sort(messages)
         rejected = {message.offset: cause for message, cause in found.bad}
         foreign = [*found.batches, *(message for message, _ in found.vectors)]

@@ -66,10 +66,12 @@ def read_note(metadata: str | None) -> Note | None:
 def prepare_topics(topic: Topic, state_topic: str) -> None:
     """Raise unless the input is there, and the topic for states is or can be made."""
     with contextlib.closing(clients.open_admin(topic)) as admin:
-        names = clients.list_topics(admin, topic.name)
+        replicas = clients.count_replicas(admin, topic.name)
+        # A broker's default is one copy, and then the loss of that broker would stop every worker.
+        layout = {"num_partitions": 1, "replication_factor": replicas[topic.name], "configs": _SETTINGS}
         try:
-            if state_topic not in names:
-                admin.create_topics({state_topic: {"num_partitions": 1, "configs": _SETTINGS}})
+            if state_topic not in replicas:
+                admin.create_topics({state_topic: layout})
         except errors.TopicAlreadyExistsError:
             pass
         except (errors.AuthorizationError, errors.PolicyViolationError):
@@ -120,7 +122,7 @@ class States:
             reader.seek(partition, position := place.first)
             give_up_at = time.monotonic() + TIMEOUT_SECONDS
             while position < end and len(pieces) < place.pieces:
-                for message in reader.poll(100).get(partition, []):
+                for message in reader.poll(100).get(0, []):
                     give_up_at = time.monotonic() + TIMEOUT_SECONDS
                     if message.offset < end and message.value and (message.key or b"").startswith(prefix):
                         pieces.append(message.value)

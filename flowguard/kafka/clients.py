@@ -5,13 +5,15 @@ import itertools
 import logging
 import re
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import kafka
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
 
+from flowguard.config import TOPIC_PATTERN
+from flowguard.kafka.consumer import Consumer
 from flowguard.kafka.topic import Topic
 from flowguard.sinks.sink import TIMEOUT_SECONDS
 
@@ -21,6 +23,7 @@ _MISSING_TOPIC = "the topic {} does not exist"
 _BOOTSTRAP_MS = 3000
 _NO_ANSWER = "the broker cannot be reached"
 _CUT_AT_LOGIN = "the connection is cut, as when the broker refuses the user name or password"
+_Client = TypeVar("_Client")
 _SERIALS = itertools.count(1)
 _LIBRARY_LOG = logging.getLogger("kafka")
 _LIBRARY_LOG.propagate = False  # it logs every retry, and quotes what the broker says
@@ -43,9 +46,9 @@ class _Witness(logging.Handler):
             self.faults += [argument for argument in record.args or () if isinstance(argument, Exception)]
 
 
-def open_consumer(topic: Topic, **options: object) -> Any:
+def open_consumer(topic: Topic, **options: object) -> Consumer:
     settled = {"enable_auto_commit": False, "auto_offset_reset": "earliest", "allow_auto_create_topics": False}
-    return _open(kafka.KafkaConsumer, topic, isolation_level="read_committed", **settled, **options)
+    return _open(Consumer, topic, **settled, **options)
 
 
 def open_producer(topic: Topic) -> Any:
@@ -69,11 +72,13 @@ def close_producer(producer: Any) -> None:
             producer.close(timeout=0)
 
 
-def list_topics(admin: Any, required: str) -> list[str]:
-    names: list[str] = admin.list_topics()
-    if required not in names:
+def count_replicas(admin: Any, required: str) -> dict[str, int]:
+    """Return the number of copies that each topic has."""
+    topics = [topic for topic in admin.describe_topics() if topic["partitions"]]
+    replicas = {topic["name"]: min(len(each["replica_nodes"]) for each in topic["partitions"]) for topic in topics}
+    if required not in replicas:
         raise UnavailableError(_MISSING_TOPIC.format(required) + ", or this user may not see it")
-    return names
+    return replicas
 
 
 def require_topic(producer: Any, name: str) -> None:
@@ -92,7 +97,7 @@ def plain_faults() -> Iterator[None]:
         raise UnavailableError(_cause(error)) from None
 
 
-def _open(kind: type, topic: Topic, **options: object) -> Any:
+def _open(kind: Callable[..., _Client], topic: Topic, **options: object) -> _Client:
     name = f"flowguard-{next(_SERIALS)}"
     witness, made = _Witness(f"kafka-io-{name}", threading.current_thread().name), []
 
@@ -122,12 +127,14 @@ def _cause(error: Exception) -> str:
         return "the broker refuses the user name or password"
     if isinstance(error, errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError):
         return "the broker does not offer this SASL mechanism on this port"
+    if "ClusterAuthorizationFailed" in repr(error):  # for a producer's id, and then only in another error's text
+        return "the broker denies access: this user may write to no topic"
     if isinstance(error, errors.AuthorizationError):
-        return f"the broker denies access ({type(error).__name__})"
+        return f"the broker denies access to {_guarded(error)}"
     if isinstance(error, errors.InconsistentGroupProtocolError):
         return "another program uses this consumer group; set kafka.group"
     if isinstance(error, errors.CorruptRecordError):
-        return "a message is damaged, or has a header whose name is not UTF-8; move the group's offset past it"
+        return "the broker's log is damaged, so that its batches cannot be told apart"
     if found := re.search(r"certificate verify failed: ([^(]*)", str(error)):
         return f"the broker's certificate is not trusted: {found[1].strip(' .')}"
     if re.search(r"Handshake failed|SSL", str(error)):
@@ -135,3 +142,11 @@ def _cause(error: Exception) -> str:
     if isinstance(error, OSError | errors.KafkaTimeoutError | errors.Cancelled) or getattr(error, "retriable", False):
         return _NO_ANSWER
     return f"Kafka failed with {type(error).__name__}"
+
+
+def _guarded(error: Exception) -> str:
+    if isinstance(error, errors.GroupAuthorizationFailedError):
+        return "the consumer group"
+    named = error.args[0] if error.args else ""  # kafka-python gives one topic, or a set
+    topics = sorted(name for name in ([named] if isinstance(named, str) else named) if re.match(TOPIC_PATTERN, name))
+    return f"the topic {', '.join(topics)}" if topics else "a topic"

@@ -16,7 +16,7 @@ from flowguard.counters import Counters
 from flowguard.incidents.eve import Alert
 from flowguard.kafka.backlog import HELD, Backlog
 from flowguard.kafka.batches import BadBatchError, Unpacker
-from flowguard.kafka.messages import Decoder, Message, Sorted
+from flowguard.kafka.messages import NO_TIME, Decoder, Message, Sorted
 from flowguard.kafka.sensor import SavedSensor, Sensor
 from flowguard.kafka.vectors import VectorScorer, score_vectors
 from flowguard.sources.logs.entry import ENTRY
@@ -109,7 +109,7 @@ class Lane:
             refused += [(message, cause) for message in found.batches if (cause := self._take_batch(message, now))]
             if self.warm_until is None:
                 self._account(messages, found, refused)
-            self._stamp = messages[-1].timestamp
+            self._stamp = self._stamp if messages[-1].timestamp == NO_TIME else messages[-1].timestamp
         self.positions[partition] = position
 
     def advance(self, ends: Mapping[int, int], now: float) -> bool:
@@ -164,7 +164,7 @@ class Lane:
     def _take_batch(self, message: Message, now: float) -> str | None:
         """Return why it cannot be used, if so."""
         try:
-            header, flows = self._unpacker.unpack(message.value)
+            header, flows = self._unpacker.unpack(message.value or b"")
         except BadBatchError as error:
             return str(error)
         if not (cause := self._admit(header.sensor, now, message.partition)):

@@ -14,10 +14,22 @@ from flowguard.kafka.batches import MAGIC
 from flowguard.sources.logs.layout import layout_of
 from flowguard.sources.logs.parser import Applications, Parser
 
-Message = Any  # kafka-python's ConsumerRecord
+NO_TIME = -1
 _NOT_AN_OBJECT = b"null"
 _ZEEK_TAG = b'"conn"'
 _TAG_BYTES = 24
+
+
+class Message(msgspec.Struct, gc=False):
+    """Its headers are not read. If it has a fault, its value is only fit for a dead letter."""
+
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int = NO_TIME
+    key: bytes | None = None
+    value: bytes | None = None
+    fault: str = ""
 
 
 class _Tagged(msgspec.Struct):
@@ -48,7 +60,7 @@ class Decoder:
     def sort(self, messages: Sequence[Message]) -> Sorted:
         texts = [
             value if value and value[:2] == b'{"' and value[1:7] != _ZEEK_TAG else self._bare(value)
-            for value in (message.value for message in messages)
+            for value in (None if message.fault else message.value for message in messages)
         ]
         self._faults.clear()
         found = Sorted(*self._parser.parse_messages(texts), [], [], [])
@@ -64,7 +76,7 @@ class Decoder:
         if self._config.sensor_in_key:
             labels = [messages[place].key for place in places.tolist()]
         elif self._config.sensor_field:
-            labels = [self._field(messages[place].value) for place in places.tolist()]
+            labels = [self._field(messages[place].value or b"") for place in places.tolist()]
         else:
             return [self.default_sensor], np.zeros(len(places), np.int64), False
         numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
@@ -89,6 +101,8 @@ class Decoder:
         return None if name is None else str(name).encode()
 
     def _look_again(self, message: Message, text: bytes, cause: str, found: Sorted) -> None:
+        if message.fault:
+            return found.bad.append((message, message.fault))
         if (message.value or b"").startswith(MAGIC):
             return found.batches.append(message)
         try:

@@ -4,6 +4,9 @@ import logging
 import time
 from typing import Any
 
+from kafka import errors
+from msgspec.structs import replace
+
 from flowguard.counters import Counters
 from flowguard.kafka.clients import MAX_VALUE_BYTES
 from flowguard.kafka.messages import Message
@@ -38,8 +41,11 @@ class Rejects:
 
     def send(self, producer: Any) -> None:
         """Return once the broker has them all. If it raises, they are kept for the next try."""
-        for sent in [self._send(producer, *letter) for letter in self._letters]:
-            sent.get(TIMEOUT_SECONDS)
+        for (message, cause), sent in [(letter, self._send(producer, *letter)) for letter in self._letters]:
+            try:
+                sent.get(TIMEOUT_SECONDS)
+            except errors.MessageSizeTooLargeError:  # its headers still say where the message is
+                self._send(producer, replace(message, key=None, value=None), cause).get(TIMEOUT_SECONDS)
         self._counters.add("dead_letters", len(self._letters))
         self._letters.clear()
 

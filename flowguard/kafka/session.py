@@ -50,9 +50,8 @@ class Session(contextlib.ExitStack):
 
     def poll(self) -> dict[int, list[Message]]:
         if not self._sharing.is_settled:
-            # A leader that rejoins for new partitions forgets to finish, if that takes longer than one poll.
-            self._consumer._coordinator.request_rejoin()
-        return {place.partition: messages for place, messages in self._consumer.poll(_POLL_MS).items()}
+            self._consumer.finish_joining()
+        return self._consumer.poll(_POLL_MS)
 
     def partition_count(self) -> int:
         return len(self._consumer.partitions_for_topic(self._topic))

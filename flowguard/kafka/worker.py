@@ -48,7 +48,7 @@ def check_topic(config: Config) -> str:
     topic = topic_to_read(config)
     try:
         with clients.plain_faults(), contextlib.closing(clients.open_admin(topic)) as admin:
-            clients.list_topics(admin, topic.name)
+            clients.count_replicas(admin, topic.name)
     except clients.UnavailableError as error:
         raise FlowguardError(f"{topic.url}: {error}") from None
     return f"{topic.url} is there"

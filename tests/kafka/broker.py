@@ -19,6 +19,7 @@ import trustme
 
 HOST = "127.0.0.1"
 USER, PASSWORD = "sensor", "c0rrect-h0rse"
+GUEST = "guest"  # logs in with PLAIN and the same password, and has only the rights that a test gives
 _POM = Path(__file__).with_name("pom.xml")
 _PATIENCE_SECONDS = 120
 _SECURE = {"SSL": "SSL", "SASL_SSL": "SASL_SSL", "MUTUAL": "SSL"}  # listeners, with their protocols
@@ -48,7 +49,10 @@ def _free_ports(count: int) -> list[int]:
 class Broker:
     """`ports` has a plain listener, and one each for TLS, SASL over TLS, and TLS with a client's certificate."""
 
-    def __init__(self, folder: Path, port: int | None = None, makes_topics: bool = False) -> None:
+    def __init__(
+        self, folder: Path, port: int | None = None, makes_topics: bool = False, joins: "Broker | None" = None
+    ) -> None:
+        """One that `joins` another is node 2 of that one's cluster."""
         names = ["PLAINTEXT", "CONTROLLER", *_SECURE]
         self.ports = dict(zip(names, _free_ports(len(names)), strict=True)) | ({"PLAINTEXT": port} if port else {})
         self.address = f"{HOST}:{self.ports['PLAINTEXT']}"
@@ -60,10 +64,16 @@ class Broker:
         authority.issue_cert("client.example").private_key_and_cert_chain_pem.write_to_path(self.client_file)
         self._write_server_key(authority.issue_cert(HOST))
         settings = self._properties() | {"auto.create.topics.enable": str(makes_topics).lower()}
+        self._cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        if joins:
+            self._cluster, listeners = joins._cluster, f"PLAINTEXT://{self.address}"
+            settings |= {"process.roles": "broker", "node.id": 2, "listeners": listeners}
+            settings |= {"advertised.listeners": listeners}
+            settings |= {"controller.quorum.voters": joins._properties()["controller.quorum.voters"]}
         self._settings.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         users = [f"--add-scram=SCRAM-SHA-{bits}=[name={USER},password={PASSWORD}]" for bits in (256, 512)]
-        formatting = java("kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "-c", self._settings, *users)
+        options = f"--cluster-id={self._cluster}", "-c", self._settings, *([] if joins else users)
+        formatting = java("kafka.tools.StorageTool", "format", *options)
         subprocess.run(formatting, check=True, stdout=subprocess.DEVNULL)
 
     def _write_server_key(self, leaf: trustme.LeafCert) -> None:
@@ -77,6 +87,7 @@ class Broker:
         listeners = ",".join(f"{name}://{HOST}:{port}" for name, port in self.ports.items())
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT"} | _SECURE
         modules, sasl = "org.apache.kafka.common.security", "listener.name.sasl_ssl.{}.sasl.jaas.config"
+        logins = " ".join(f'user_{user}="{PASSWORD}"' for user in (USER, GUEST))
         return {
             "process.roles": "broker,controller",
             "node.id": 1,
@@ -99,11 +110,18 @@ class Broker:
             "ssl.truststore.type": "PEM",
             "ssl.truststore.location": self.ca_file,
             "listener.name.mutual.ssl.client.auth": "required",
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": f"User:ANONYMOUS;User:{USER};User:client",
+            "ssl.principal.mapping.rules": "RULE:^.*$/client/",
             "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
-            sasl.format("plain"): f'{modules}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";',
+            sasl.format("plain"): f"{modules}.plain.PlainLoginModule required {logins};",
             sasl.format("scram-sha-256"): f"{modules}.scram.ScramLoginModule required;",
             sasl.format("scram-sha-512"): f"{modules}.scram.ScramLoginModule required;",
         }
+
+    def segment(self, topic: str) -> Path:
+        """The file that holds the start of a topic's first partition."""
+        return min(self._folder.glob(f"data/{topic}-0/*.log"))
 
     def start(self) -> None:
         """Return once it serves clients. Its ports are open before that."""

@@ -88,10 +88,10 @@ class Cluster:
     def client(self, kind, **options):
         return contextlib.closing(kind(bootstrap_servers=self.broker.address, **options))
 
-    def topic(self, partitions=1, name=None):
+    def topic(self, partitions=1, name=None, **layout):
         name = name or uuid.uuid4().hex[:12]
         with self.client(KafkaAdminClient) as admin:
-            admin.create_topics({name: {"num_partitions": partitions}}, wait_for_metadata=True)
+            admin.create_topics({name: {"num_partitions": partitions} | layout}, wait_for_metadata=True)
         return name
 
     def url(self, topic):

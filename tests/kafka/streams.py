@@ -1,11 +1,11 @@
 """Scans, as Zeek's records and as our own batches, and what flowguard makes of them without Kafka."""
 
 import json
-from types import SimpleNamespace
 
 from flowguard.config import load_config
 from flowguard.counters import Counters
 from flowguard.kafka.batches import Packer
+from flowguard.kafka.messages import Message
 from flowguard.model.scorer import load_scorer
 from flowguard.pipeline import Detector
 from flowguard.sources.logs.reader import LogReader
@@ -49,5 +49,4 @@ def alerts_without_kafka(records, *sensors):
 
 def fetched(values, first=0, partition=0, key=None, stamp=0):
     """Messages as a consumer gives them."""
-    common = {"topic": "flows", "partition": partition, "key": key, "timestamp": stamp}
-    return [SimpleNamespace(value=value, offset=offset, **common) for offset, value in enumerate(values, first)]
+    return [Message("flows", partition, offset, stamp, key, value) for offset, value in enumerate(values, first)]

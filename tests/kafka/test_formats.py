@@ -50,11 +50,36 @@ def test_a_sensors_bad_tap_shows_in_its_workers_health(cluster):
     assert worker.health()["status"] == "degraded"
 
 
-def test_a_message_that_the_client_cannot_decode_is_named_as_the_cause(cluster):
+def test_a_header_whose_name_is_not_text_harms_no_message(cluster):
     topic = cluster.topic()
     output(require("kcat"), "-P", "-b", cluster.broker.address, "-t", topic, "-H", b"\xff=1", given=GOOD)
-    worker = cluster.worker(topic)
-    worker.wait(lambda: "a header whose name is not UTF-8" in worker.log)
+    _, counters = cluster.drain(topic)
+    assert (counters["flows_scored"], counters["discarded_messages"]) == (1, 0)
+
+
+def test_a_batch_that_rots_on_the_brokers_disk_is_counted_dead_lettered_and_passed(cluster):
+    topic, dead, rotten = cluster.topic(), cluster.topic(), GOOD.replace(b"C1", b"Crotten")
+    for given in (GOOD, b"\n".join([GOOD, rotten, GOOD]), GOOD):
+        output(require("kcat"), "-P", "-b", cluster.broker.address, "-t", topic, "-X", "linger.ms=500", given=given)
+    with cluster.broker.segment(topic).open("r+b") as segment:
+        segment.seek(segment.read().index(b"Crotten"))
+        segment.write(b"X")
+    _, counters = cluster.drain(topic, dead_letter_topic=dead)
+    assert (counters["flows_scored"], counters["discarded_messages"], cluster.uncommitted(topic)) == (2, 3, 0)
+    letters = cluster.read(dead)
+    assert [dict(letter.headers)["flowguard.offset"] for letter in letters] == [b"1", b"2", b"3"]
+    assert letters[0].value.count(GOOD) == 2
+    assert "offset 1: skipped a message: its batch fails Kafka's checksum" in cluster.processes[0].log
+
+
+def test_what_unpacks_to_too_much_is_passed_and_what_takes_several_polls_is_not(cluster):
+    topic, padded = cluster.topic(), GOOD[:-1] + b" " * (3 << 20) + b"}"
+    values = [GOOD + b" " * (65 << 20), GOOD + b" " * (5 << 20), *[padded] * 30]
+    cluster.send(topic, values, compression_type="zstd", max_request_size=1 << 27)
+    _, counters = cluster.drain(topic)
+    assert (counters["flows_scored"], counters["discarded_messages"], counters["messages_expired"]) == (30, 2, 0)
+    assert "offset 0: skipped a message: its batch unpacks to more than 64 MiB" in cluster.processes[0].log
+    assert "offset 1: skipped a message: it is longer than 4 MiB" in cluster.processes[0].log
 
 
 def test_kcat_and_the_console_consumer_read_alerts_keyed_by_incident(cluster, capture, tmp_path):
@@ -101,6 +126,14 @@ def test_bad_messages_are_counted_named_and_dead_lettered(cluster):
     ]
     assert f"{topic}, partition 0, offset 2: skipped a message: not UTF-8 text" in cluster.processes[0].log
     assert cluster.uncommitted(topic) == 0
+
+
+def test_a_dead_letter_that_its_topic_finds_too_large_goes_without_its_value(cluster):
+    topic, dead = cluster.topic(), cluster.topic(configs={"max.message.bytes": "50000"})
+    cluster.send(topic, [b"a", bytes(60_000), b"c", GOOD])
+    _, counters = cluster.drain(topic, dead_letter_topic=dead)
+    letters = {dict(message.headers)["flowguard.offset"]: message.value for message in cluster.read(dead)}
+    assert (counters["flows_scored"], letters) == (1, {b"0": b"a", b"1": b"", b"2": b"c"})
 
 
 def test_an_aborted_transaction_is_not_scored(cluster):

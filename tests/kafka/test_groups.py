@@ -1,5 +1,6 @@
 """Workers come, go and die, and the incidents are those of one process that reads everything."""
 
+import contextlib
 import json
 import random
 import re
@@ -13,7 +14,8 @@ from kafka import KafkaAdminClient, TopicPartition
 
 from flowguard.config import Destination, KafkaConfig
 from flowguard.kafka.sink import KafkaSink
-from tests.kafka.cluster import incidents, note
+from tests.kafka.broker import Broker
+from tests.kafka.cluster import Cluster, incidents, note
 from tests.kafka.streams import STEADY_SCANNER, alerts_without_kafka, batches_of, encoded, packed, scans
 from tests.sources.samples import json_lines
 from tests.support.daemon import events
@@ -195,6 +197,28 @@ def test_all_recover_from_a_restart_of_the_broker(cluster, tmp_path):
     assert [each.log.count(f"{topic}: the broker cannot be reached") for each in (sensor, worker)] == [1, 1]
     assert "Traceback" not in sensor.log + worker.log
     assert worker.stop()["batches_missed"] == sensor.stop()["batches_dropped"] == 0
+
+
+def test_a_worker_goes_on_when_one_of_two_brokers_dies(broker, tmp_path_factory):
+    folder, rounds = tmp_path_factory.mktemp, rounds_of_batches(4)
+    with Broker(folder("first")) as first, contextlib.closing(Cluster(first, folder("cluster"))) as cluster:
+        cluster.uncommitted(cluster.topic())  # puts the groups' offsets, which have one copy, on the broker that stays
+        with Broker(folder("second"), joins=first) as second:
+            topic = cluster.topic(-1, assignments={0: [2, 1], 1: [1, 2]})
+            out = cluster.topic(-1, assignments={0: [2, 1]})
+            worker = cluster.worker(topic, "--alerts", cluster.url(out))
+            cluster.send(topic, rounds[0] + rounds[1])
+            wait_for_commits(cluster, topic)
+            cluster.send(topic, rounds[2])
+            second.stop(signal.SIGKILL)
+        cluster.send(topic, rounds[3])
+        wait_for_commits(cluster, topic)
+        published = [json.loads(message.value) for message in cluster.read(out)]
+        assert incidents(published) == incidents(alerts_without_kafka(scans(4), *SENSORS))
+        assert worker.stop()["checkpoints_lost"] == 0
+        with cluster.client(KafkaAdminClient) as admin:
+            [state] = admin.describe_topics([KafkaConfig().state_topic])
+        assert len(state["partitions"][0]["replica_nodes"]) == 2
 
 
 def test_a_broker_that_hangs_holds_up_no_stop_and_leaves_no_thread_behind(cluster):

@@ -6,13 +6,15 @@ import sys
 import threading
 
 import pytest
+from kafka import KafkaAdminClient
+from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
 
 from flowguard.config import Destination, KafkaConfig, load_config
 from flowguard.errors import FlowguardError
 from flowguard.kafka.clients import open_producer
 from flowguard.kafka.sink import KafkaSink
 from flowguard.kafka.topic import Topic
-from tests.kafka.broker import PASSWORD, USER
+from tests.kafka.broker import GUEST, PASSWORD, USER
 from tests.kafka.streams import encoded, scans
 from tests.support.running import error_of
 
@@ -85,6 +87,35 @@ def test_a_worker_logs_in_and_shows_no_secret_right_or_wrong(cluster, tmp_path):
         shown = worker.get("/health") + worker.get("/metrics")
         worker.stop()
         assert PASSWORD not in shown + worker.log + worker.summary.read_text()
+
+
+def test_a_worker_names_each_right_that_it_lacks_and_needs_only_those_in_the_manual(cluster):
+    topic, out, state = cluster.topic(), cluster.topic(), "state-of-a-guest"
+    cluster.send(topic, encoded(scans(1)))
+    url = f"kafka+tls://127.0.0.1:{cluster.broker.ports['SASL_SSL']}"
+    kafka = LOGIN | {"ca_file": str(cluster.broker.ca_file), "sasl": "PLAIN", "username": GUEST, "state_topic": state}
+    variables = os.environ | {"KAFKA_PASSWORD": PASSWORD}
+    arguments = "run", f"{url}/{topic}", "--alerts", f"{url}/{out}"
+    worker = cluster.start(*arguments, settings={"kafka": kafka}, env=variables)
+
+    def allow(complaint, operation, name, kind=ResourceType.TOPIC):
+        worker.wait(lambda: complaint in worker.log)
+        right = ACLOperation[operation], ACLPermissionType.ALLOW, ResourcePattern(kind, name)
+        with cluster.client(KafkaAdminClient) as admin:
+            assert not admin.create_acls([ACL(f"User:{GUEST}", "*", *right)])["failed"]
+
+    allow(f"the topic {topic} does not exist, or this user may not see it", "DESCRIBE", topic)
+    allow(f"this user may not make the topic {state}", "CREATE", state)
+    allow(f"denies access to the topic {state}", "DESCRIBE", state)
+    allow("denies access to the consumer group", "READ", f"flowguard-{topic}", ResourceType.GROUP)
+    allow(f"denies access to the topic {topic}", "READ", topic)
+    allow("this user may write to no topic", "WRITE", state)
+    allow(f"denies access to the topic {out}", "WRITE", out)
+    worker.wait(lambda: len(cluster.read(out)) == 2 and cluster.uncommitted(topic) == 0)
+    worker.stop()
+    worker = cluster.start(*arguments, "--drain", settings={"kafka": kafka}, env=variables)
+    allow(f"denies access to the topic {state}", "READ", state)
+    assert worker.finish()["checkpoints_lost"] == 0
 
 
 @pytest.mark.parametrize(
