@@ -133,6 +133,8 @@ def _cause(error: Exception) -> str:
         return f"the broker denies access to {_guarded(error)}"
     if isinstance(error, errors.InconsistentGroupProtocolError):
         return "another program uses this consumer group; set kafka.group"
+    if isinstance(error, errors.MessageSizeTooLargeError):
+        return "a dead letter or a state is longer than its topic's max.message.bytes"
     if isinstance(error, errors.CorruptRecordError):
         return "the broker's log is damaged, so that its batches cannot be told apart"
     if found := re.search(r"certificate verify failed: ([^(]*)", str(error)):

@@ -36,6 +36,7 @@ class KafkaSink(Sink):
             try:
                 self._producer.send(self._topic.name, line, self.key_of(line)).get(TIMEOUT_SECONDS)
             except errors.MessageSizeTooLargeError:
+                self.close()  # the producer would give the same error for every later message
                 raise RejectedError(f"the topic takes no message of {len(line):,} bytes") from None
 
     def close(self) -> None:

@@ -1,12 +1,16 @@
 """What goes in and what comes out, on a real broker and with other people's clients."""
 
+import contextlib
 import json
 import subprocess
 
 import pytest
 from kafka import KafkaProducer
 
+from flowguard.config import Destination, KafkaConfig
 from flowguard.features.catalogue import feature_set
+from flowguard.kafka.sink import KafkaSink
+from flowguard.sinks.sink import RejectedError
 from tests.kafka.broker import java
 from tests.kafka.cluster import incidents, note
 from tests.kafka.streams import STEADY_SCANNER, alerts_without_kafka, encoded, scans
@@ -128,12 +132,21 @@ def test_bad_messages_are_counted_named_and_dead_lettered(cluster):
     assert cluster.uncommitted(topic) == 0
 
 
-def test_a_dead_letter_that_its_topic_finds_too_large_goes_without_its_value(cluster):
+def test_a_dead_letter_that_its_topic_finds_too_large_is_cut(cluster):
     topic, dead = cluster.topic(), cluster.topic(configs={"max.message.bytes": "50000"})
     cluster.send(topic, [b"a", bytes(60_000), b"c", GOOD])
     _, counters = cluster.drain(topic, dead_letter_topic=dead)
     letters = {dict(message.headers)["flowguard.offset"]: message.value for message in cluster.read(dead)}
-    assert (counters["flows_scored"], letters) == (1, {b"0": b"a", b"1": b"", b"2": b"c"})
+    assert (counters["flows_scored"], letters) == (1, {b"0": b"a", b"1": bytes(30_000), b"2": b"c"})
+
+
+def test_a_line_that_its_topic_finds_too_large_takes_no_later_one_with_it(cluster):
+    topic = cluster.topic(configs={"max.message.bytes": "50000"})
+    with contextlib.closing(KafkaSink(Destination(cluster.url(topic)), KafkaConfig())) as sink:
+        with pytest.raises(RejectedError, match="takes no message of 60,015 bytes"):
+            sink.send(b'{"host":"gate"}' + b" " * 60_000)
+        sink.send(b'{"host":"gate"}')
+    assert [message.value for message in cluster.read(topic)] == [b'{"host":"gate"}']
 
 
 def test_an_aborted_transaction_is_not_scored(cluster):

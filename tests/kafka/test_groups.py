@@ -10,7 +10,7 @@ import subprocess
 import threading
 
 import pytest
-from kafka import KafkaAdminClient, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 
 from flowguard.config import Destination, KafkaConfig
 from flowguard.kafka.sink import KafkaSink
@@ -18,7 +18,7 @@ from tests.kafka.broker import Broker
 from tests.kafka.cluster import Cluster, incidents, note
 from tests.kafka.streams import STEADY_SCANNER, alerts_without_kafka, batches_of, encoded, packed, scans
 from tests.sources.samples import json_lines
-from tests.support.daemon import events
+from tests.support.daemon import events, until
 
 SENSORS = [f"site-{number}" for number in range(6)]
 
@@ -154,6 +154,16 @@ def test_waits_for_a_topic_that_is_not_there_yet(cluster):
     worker.wait(lambda: events(worker.alerts) and worker.health()["status"] == "ok")
     assert worker.log.count("does not exist") == 1
     assert 'flowguard_kafka_lag{partition="0"} 0.0' in worker.get("/metrics")
+
+
+def test_names_another_program_in_its_group_and_waits_for_it_to_leave(cluster):
+    topic = cluster.topic()
+    with cluster.client(KafkaConsumer, group_id=f"flowguard-{topic}") as stranger:
+        stranger.subscribe([topic])
+        until(lambda: stranger.poll(100) or stranger.assignment())
+        worker = cluster.worker(topic)
+        worker.wait(lambda: "another program uses this consumer group" in worker.log)
+    wait_for_shares([worker], [1])
 
 
 def test_all_recover_from_a_restart_of_the_broker(cluster, tmp_path):
