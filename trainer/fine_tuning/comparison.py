@@ -13,7 +13,7 @@ from trainer.fine_tuning.kit import Kit, Lesson, unpack
 Namer = Callable[[Array], Array]  # gives the name of each row's class
 
 # As shares of a class's rows.
-_MOST_MISSED, _MOST_MISNAMED, _MOST_FALSE = 0.03, 0.1, 0.005
+_MOST_MISSED, _MOST_MISNAMED, _MOST_FALSE = 0.02, 0.1, 0.005
 _LEAST_SILENCED, _LEAST_NAMED = 0.9, 0.5
 # An attack is lost when enough of its rows were flagged to tell, and few still are.
 _TELLING_ROWS, _LOST_SHARE, _MOST_LOST = 3, 1 / 3, 0.02

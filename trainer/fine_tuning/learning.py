@@ -19,6 +19,8 @@ _DESCENT = Descent(batch_rows=512, learning_rate=0.002, noise=0.2, blanked_share
 _STEPS, _STEPS_PER_LESSON = 1000, 25
 _LESSON_ROWS, _REHEARSED_ROWS, _BLENDED_ROWS = 64, 320, 128  # of a batch
 _LESSON_WEIGHT = 0.3
+# Benign lessons need less, until many lessons share a batch. Any more makes false alerts of unrelated traffic.
+_LEAST_BENIGN_SHARE, _LESSONS_FOR_FULL_WEIGHT = 0.1, 60
 _VARIATIONS, _VARIED_SHARE = 2048, 0.75
 _ROUNDS, _SLIP_BOOST = 4, 30
 _UNKNOWN_LOGIT = -10.0
@@ -71,7 +73,9 @@ def _descend(
         known.to(device()),
         teacher.to(device()),
     )
-    steps = (_STEPS + _STEPS_PER_LESSON * len(taught) // _VARIATIONS) // _ROUNDS
+    count = len(taught) // _VARIATIONS
+    steps = (_STEPS + _STEPS_PER_LESSON * count) // _ROUNDS
+    shares = torch.where(targets == 0, min(max(_LEAST_BENIGN_SHARE, count / _LESSONS_FOR_FULL_WEIGHT), 1.0), 1.0)
     noisy, answers = noise_adder(_DESCENT, known.shape[1], rng), apply(teacher, known).softmax(1)
 
     def losses() -> Iterator[Tensor]:
@@ -84,7 +88,8 @@ def _descend(
                 blends = torch.lerp(ends[0], ends[1], torch.rand(_BLENDED_ROWS, 1).to(device()))
                 rows = noisy(torch.cat([taught[new], known[old], blends]))
                 logits, expected = network(rows), apply(teacher, rows[_LESSON_ROWS:]).softmax(1)
-                lesson_loss = nn.functional.cross_entropy(logits[:_LESSON_ROWS], targets[new])
+                errors = nn.functional.cross_entropy(logits[:_LESSON_ROWS], targets[new], reduction="none")
+                lesson_loss = (shares[new] * errors).mean()
                 yield _LESSON_WEIGHT * lesson_loss + nn.functional.cross_entropy(logits[_LESSON_ROWS:], expected)
             # Rows that have begun to slip lie next to a lesson, and must hold the border.
             weights += _SLIP_BOOST * (apply(network, known).softmax(1) - answers).abs().amax(1).cpu().numpy()
