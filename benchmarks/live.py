@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from flowguard.compiled import _cache_root
+from flowguard.compiled import cache_root
 from lab.live import Host, Lab, Process, servers
 from lab.live.capture import capture
 from lab.live.requirements import why_unavailable
@@ -54,7 +54,7 @@ def cpu_seconds(host: Host, pid: str) -> float:
 def start(tool: str, tap: Host) -> tuple[Process, str]:
     """Return the running tool and its id in the lab."""
     if tool == "flowguard":
-        settings = shlex.join([f"PYTHONPATH={Path(__file__).parents[1]}", f"NUMBA_CACHE_DIR={_cache_root()}"])
+        settings = shlex.join([f"PYTHONPATH={Path(__file__).parents[1]}", f"NUMBA_CACHE_DIR={cache_root()}"])
         config = tap.lab.write(json.dumps({"capture": {"ring_megabytes": RING_MB}}))
         arguments = f"run -i eth0 -c {config} --alerts alerts.json --summary summary.json"
         line, sign = f"env {settings} {sys.executable} -m flowguard {arguments}", "listening on"

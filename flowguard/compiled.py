@@ -38,7 +38,7 @@ def record(**fields: Any) -> np.dtype[np.void]:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
-    numba.config.CACHE_DIR = str(_cache_root() / _fingerprint(function.__module__))
+    numba.config.CACHE_DIR = str(cache_root() / _fingerprint(function.__module__))
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     if _can_cache():  # Numba would fall back to a folder with no fingerprint
         dispatcher._cache = _QuickCache(function)
@@ -65,7 +65,7 @@ class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
         return self._load_overload(signature, context)
 
 
-def _cache_root() -> Path:
+def cache_root() -> Path:
     if chosen := os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("CACHE_DIRECTORY"):
         return Path(chosen)
     return user_folder("XDG_CACHE_HOME", ".cache")
@@ -74,10 +74,10 @@ def _cache_root() -> Path:
 @functools.cache
 def _can_cache() -> bool:
     try:
-        _cache_root().mkdir(parents=True, exist_ok=True)
+        cache_root().mkdir(parents=True, exist_ok=True)
     except OSError:
         return False
-    return os.access(_cache_root(), os.W_OK)
+    return os.access(cache_root(), os.W_OK)
 
 
 @functools.cache
@@ -111,7 +111,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         if not self.given:
             self.given = True
             outcome = "the result is kept in %s" if _can_cache() else "set NUMBA_CACHE_DIR, as %s is not writable"
-            logging.getLogger(__name__).info("compiling for this machine; " + outcome, _cache_root())
+            logging.getLogger(__name__).info("compiling for this machine; " + outcome, cache_root())
 
     def on_end(self, _: object) -> None:
         pass

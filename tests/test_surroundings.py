@@ -2,12 +2,12 @@
 
 import os
 
-from flowguard.compiled import _cache_root
+from flowguard.compiled import cache_root
 from tests.support.daemon import PROJECT
 from tests.support.running import flowguard
 
 
 def test_a_run_leaves_no_telemetry_in_the_home_folder(tmp_path):
-    bare = {"HOME": str(tmp_path), "NUMBA_CACHE_DIR": str(_cache_root()), "PYTHONPATH": str(PROJECT)}
+    bare = {"HOME": str(tmp_path), "NUMBA_CACHE_DIR": str(cache_root()), "PYTHONPATH": str(PROJECT)}
     flowguard("run", PROJECT / "demo/demo.pcap.gz", env=bare | {"PATH": os.defpath})
     assert list(tmp_path.iterdir()) == []

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from flowguard.compiled import _cache_root
+from flowguard.compiled import cache_root
 from lab.live import Lab
 from lab.live.testing import require_lab
 from tests.support.daemon import PATIENCE_SECONDS, PROJECT
@@ -44,8 +44,8 @@ def lab():
             "export PYTHONHOME=/run/python LD_LIBRARY_PATH=/run/python/lib PYTHONPATH=/run/code:/run/packages\n"
             f'NUMBA_CACHE_DIR=/run/cache exec {python} -m flowguard "$@"\n'
         )
-        _cache_root().mkdir(parents=True, exist_ok=True)
-        lab.run(f"install -m 755 {program} /run/flowguard; cp -r {_cache_root()} /run/cache; chmod -R a+rwX /run/cache")
+        cache_root().mkdir(parents=True, exist_ok=True)
+        lab.run(f"install -m 755 {program} /run/flowguard; cp -r {cache_root()} /run/cache; chmod -R a+rwX /run/cache")
         lab.run(f"umask 077; PATH=/usr/local/bin:$PATH {INSTALLER}")
         yield lab
 

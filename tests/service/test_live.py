@@ -9,7 +9,7 @@ import pytest
 from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
 
-from flowguard.compiled import _cache_root
+from flowguard.compiled import cache_root
 from lab.live import Lab
 from lab.live.capture import capture
 from lab.live.testing import require_lab
@@ -137,7 +137,7 @@ def test_it_outlasts_its_link_and_its_interface_and_takes_a_new_filter(hosts):
 def test_a_sensor_that_publishes_compiles_before_it_listens(hosts):
     host, peer = hosts
     cache = host.lab.folder / "cache"
-    start = command("flows -i eth0 -o kafka://127.0.0.1:9092/flows").replace(str(_cache_root()), str(cache))
+    start = command("flows -i eth0 -o kafka://127.0.0.1:9092/flows").replace(str(cache_root()), str(cache))
     process = host.start(f"env STATE_DIRECTORY={host.lab.folder} {start}")
     process.wait_until(lambda: "listening on" in process.output, PATIENCE_SECONDS)
     compiled = set(cache.rglob("*.nbc"))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from scapy.layers.inet import ICMP
 
-from flowguard.compiled import _cache_root
+from flowguard.compiled import cache_root
 from flowguard.config import load_config
 from flowguard.counters import Counters
 from flowguard.errors import FlowguardError
@@ -81,7 +81,7 @@ def test_it_meters_an_interface_until_it_is_stopped():
     with Lab() as lab:
         sensor, client = lab.add_host(), lab.add_host()
         config = lab.write("{input: {engine: nfstream}, meter: {other_idle_seconds: 1}}")
-        settings = f"PYTHONPATH={Path(__file__).parents[2]} NUMBA_CACHE_DIR={_cache_root()}"
+        settings = f"PYTHONPATH={Path(__file__).parents[2]} NUMBA_CACHE_DIR={cache_root()}"
         process = sensor.start(f"env {settings} {sys.executable} -m flowguard flows -i eth0 -c {config} -o -")
         # nfstream gives no sign that it is listening, so knock until a flow shows.
         knock = f"(: > /dev/tcp/{sensor.address()}/9) 2> /dev/null || sleep 0.5"

@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from flowguard.compiled import _cache_root
+from flowguard.compiled import cache_root
 
 PROJECT = Path(__file__).parents[2]
 PATIENCE_SECONDS = 300  # a first run compiles
@@ -39,7 +39,7 @@ def notes(path):
 
 def command(arguments):
     """A command line for the lab, which passes on no environment."""
-    settings = shlex.join([f"PYTHONPATH={PROJECT}", f"NUMBA_CACHE_DIR={_cache_root()}"])
+    settings = shlex.join([f"PYTHONPATH={PROJECT}", f"NUMBA_CACHE_DIR={cache_root()}"])
     return f"env {settings} {sys.executable} -m flowguard {arguments}"
 
 
