@@ -14,7 +14,6 @@ from flowguard.compiled import Array
 from flowguard.model.scorer import open_session
 from trainer.dataset import Dataset
 from trainer.recipes.settings import Boosting
-from trainer.stages.descent import device
 
 if TYPE_CHECKING:  # flowguard must be imported first, to turn its telemetry off
     import onnxruntime
@@ -33,8 +32,7 @@ def boost(data: Dataset, settings: Boosting, rng: np.random.Generator) -> xgboos
         "colsample_bynode": settings.column_share,
         "max_bin": settings.bins,
         "seed": int(rng.integers(2**31)),
-        "device": device().type if xgboost.build_info()["USE_CUDA"] else "cpu",
-        "nthread": 1,
+        "nthread": 1,  # and no GPU, on which one seed gives different trees
     }
     return xgboost.train(parameters, matrix(data), settings.rounds)
 
