@@ -4,11 +4,9 @@ import contextlib
 import queue
 import threading
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
-Item = TypeVar("Item")
 _AHEAD = 4
 FAR_AHEAD = 16  # for the meter, which takes in a second of packets and then gives out a second of flows
 _REUSED_BYTES = 30 << 20
@@ -20,7 +18,7 @@ def reuse_batch_memory() -> None:
     np.empty(_REUSED_BYTES, np.uint8)
 
 
-def in_background(items: Iterable[Item], ahead: int = _AHEAD) -> Iterator[Item]:
+def in_background[Item](items: Iterable[Item], ahead: int = _AHEAD) -> Iterator[Item]:
     """Yield the same items, made a few ahead by another thread. Its errors are raised here."""
     made: queue.Queue[tuple[Item] | BaseException | None] = queue.Queue(ahead)
     abandoned = threading.Event()

@@ -12,7 +12,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -22,9 +22,8 @@ from numpy.typing import NDArray
 
 from flowguard.files import user_folder
 
-Array: TypeAlias = NDArray[Any]
-Record: TypeAlias = Any  # one element of a structured array, whose fields Numba shows as attributes
-Function = TypeVar("Function", bound=Callable[..., Any])
+type Array = NDArray[Any]
+type Record = Any  # one element of a structured array, whose fields Numba shows as attributes
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _ROOT = Path(__file__).parent.parent
@@ -36,7 +35,7 @@ def record(**fields: Any) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
     numba.config.CACHE_DIR = str(cache_root() / _fingerprint(function.__module__))
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
@@ -45,12 +44,12 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function into the kernels that call it."""
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
-def subroutine(function: Function) -> Function:
+def subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that kernels call, when it is too large or too rare to inline."""
     return cast(Function, register_jitable(**_OPTIONS)(function))
 

@@ -3,17 +3,15 @@
 import difflib
 import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import inspect
 
 from flowguard.errors import FlowguardError
 
-Settings = TypeVar("Settings")
 
-
-def convert(kind: type[Settings], settings: object, lines: dict[str, int], path: Path | None) -> Settings:
+def convert[Settings](kind: type[Settings], settings: object, lines: dict[str, int], path: Path | None) -> Settings:
     try:
         return msgspec.convert(settings, kind)
     except msgspec.ValidationError as error:

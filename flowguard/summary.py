@@ -34,7 +34,7 @@ def check_replaceable(name: str | None) -> None:
             content = file.read(_LONGEST_SUMMARY_BYTES)
         try:
             msgspec.json.decode(content or b"{}", type=dict[str, float])
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except msgspec.DecodeError, UnicodeDecodeError:
             raise FlowguardError(f"{name}: refusing to write over a file that is not a summary") from None
 
 

@@ -16,4 +16,4 @@ def show(lines: Iterable[str]) -> None:
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]

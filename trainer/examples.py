@@ -45,7 +45,7 @@ class Examples:
     sources: Array  # for each row, the origin of its recording and that of its background
     recordings: Array  # for each row, the number of its recording
 
-    def without(self, origins: Collection[str]) -> "Examples":
+    def without(self, origins: Collection[str]) -> Examples:
         """Drop every row that these origins had a part in."""
         kept = ~np.isin(self.sources, [self.origins.index(name) for name in origins if name in self.origins]).any(1)
         arrays = (self.values, self.targets, self.weights, self.sources, self.recordings)

@@ -64,8 +64,8 @@ def measure(data: Dataset, predicted: Array, model_classes: Sequence[str]) -> Me
         macro_f1=float(f1[rows > 0].mean()),
         weighted_precision=float(precision @ rows / len(truth)),
         weighted_f1=float(f1 @ rows / len(truth)),
-        false_positive_rate=float(confusion[0, 1:].sum() / max(1, rows[0])),
-        detection_rate=float(confusion[1:, 1:].sum() / max(1, rows[1:].sum())),
+        false_positive_rate=float(confusion[0, 1:].sum() / max(1, int(rows[0]))),
+        detection_rate=float(confusion[1:, 1:].sum() / max(1, int(rows[1:].sum()))),
         classes={
             name: ClassMetrics(*(column[kind].item() for column in (rows, precision, recall, f1)))
             for kind, name in enumerate(classes)

@@ -63,7 +63,7 @@ def _evaluate_table(path: Path, model: Path, label: str | None, predictions: Pat
         print(*metrics.lines(), sep="\n", file=sys.stderr if str(predictions) == STANDARD_STREAM else sys.stdout)
 
 
-def _evaluate_corpus(path: Path, config: "Config", origins: str, as_logs: bool) -> None:
+def _evaluate_corpus(path: Path, config: Config, origins: str, as_logs: bool) -> None:
     from flowguard.model.scorer import load_scorer
     from trainer.corpus import read_manifest, split_by_origin
     from trainer.evaluation import judge, report

@@ -38,7 +38,7 @@ def explain(
         show(["", *aligned(_features(case))])
 
 
-def _facts(case: "Case", marking: str) -> list[tuple[str, str]]:
+def _facts(case: Case, marking: str) -> list[tuple[str, str]]:
     import shlex
 
     alert, notes = case.alert, case.notes
@@ -55,7 +55,7 @@ def _facts(case: "Case", marking: str) -> list[tuple[str, str]]:
     ]
 
 
-def _flows(case: "Case") -> list[tuple[str, ...]]:
+def _flows(case: Case) -> list[tuple[str, ...]]:
     rows = [
         (
             _short(flow.start),
@@ -74,7 +74,7 @@ def _flows(case: "Case") -> list[tuple[str, ...]]:
     return [("SAMPLED FLOW", "SECONDS", "PROTO", "FROM", "TO", "STATE", "PACKETS", "BYTES", "FAMILY", "SCORE"), *rows]
 
 
-def _features(case: "Case") -> list[tuple[str, ...]]:
+def _features(case: Case) -> list[tuple[str, ...]]:
     import statistics
 
     rows: list[tuple[str, ...]] = [("FEATURE", "LEAST", "MEDIAN", "MOST")]

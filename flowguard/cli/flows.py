@@ -1,15 +1,13 @@
 """flowguard flows"""
 
 from collections.abc import Iterable, Iterator
-from typing import Annotated, BinaryIO, TypeVar
+from typing import Annotated, BinaryIO
 
 import typer
 
 from flowguard.cli import options
 from flowguard.features.catalogue import FeatureSetName, feature_set
 from flowguard.sources.stopping import stop_on_signals
-
-Frame = TypeVar("Frame")
 
 
 def flows(
@@ -90,7 +88,7 @@ def flows(
     report(counters.totals(), summary)
 
 
-def _flushing(frames: Iterable[Frame], file: BinaryIO) -> Iterator[Frame]:
+def _flushing[Frame](frames: Iterable[Frame], file: BinaryIO) -> Iterator[Frame]:
     for frame in frames:
         yield frame
         file.flush()

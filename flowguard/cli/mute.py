@@ -64,14 +64,14 @@ def mute(
     show([*_table(file.in_force()), f"in {file.path}"])
 
 
-def _mute_for(case: "Case") -> "Mute":
+def _mute_for(case: Case) -> Mute:
     from flowguard.mutes.rule import covering
 
     ends = [(flow.src_ip, flow.dest_ip, flow.dest_port if flow.has_ports else None) for flow in case.flows]
     return covering(ends, (flow.family for flow in case.flows))
 
 
-def _table(mutes: "list[Mute]") -> list[str]:
+def _table(mutes: list[Mute]) -> list[str]:
     from flowguard.terminal import aligned
 
     rows = [(m.id, str(m), f"{m.until:%Y-%m-%d %H:%M %Z}" if m.until else "for ever", m.note) for m in mutes]

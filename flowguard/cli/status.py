@@ -38,7 +38,7 @@ def status(
     raise typer.Exit(0 if report.status == "ok" else _NOT_OK)
 
 
-def _fetch(address: str) -> "Report":
+def _fetch(address: str) -> Report:
     import contextlib
     import http.client
 
@@ -54,11 +54,11 @@ def _fetch(address: str) -> "Report":
             return msgspec.json.decode(connection.getresponse().read(_MAX_REPORT_BYTES), type=Report)
     except OSError as error:
         raise FlowguardError(f"no flowguard answers on {address}: {error.strerror or error}") from None
-    except (http.client.HTTPException, msgspec.DecodeError):
+    except http.client.HTTPException, msgspec.DecodeError:
         raise FlowguardError(f"what answers on {address} is not flowguard") from None
 
 
-def _lines(report: "Report") -> list[str]:
+def _lines(report: Report) -> list[str]:
     from datetime import timedelta
 
     rows = [

@@ -115,7 +115,7 @@ def train(
     log.info(_WROTE, bundle.id, out)
 
 
-def _fine_tune(start: str, recordings: "list[Recording]", config: "Config", seed: int, out: Path) -> None:
+def _fine_tune(start: str, recordings: list[Recording], config: Config, seed: int, out: Path) -> None:
     from flowguard.evidence.verdicts import read_verdicts
     from flowguard.files import STANDARD_STREAM
     from flowguard.model.bundle import SHIPPED_MODEL, load_bundle
@@ -152,7 +152,7 @@ def _report_folder(named: Path | None, out: Path) -> Path:
     return folder
 
 
-def _files_of(recordings: "list[Recording]", config: "Config") -> list[str]:
+def _files_of(recordings: list[Recording], config: Config) -> list[str]:
     from flowguard.counters import Counters
     from flowguard.files import STANDARD_STREAM
     from flowguard.sources.inputs import Inputs

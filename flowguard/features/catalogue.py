@@ -35,14 +35,14 @@ class Feature:
 class Rows(NamedTuple):
     """The features of some slices of a batch. A value that the input cannot give is NaN."""
 
-    picked: "Array"  # indexes into the batch
-    values: "Array"  # a row for each, and a column for each feature of the set
+    picked: Array  # indexes into the batch
+    values: Array  # a row for each, and a column for each feature of the set
 
 
 class Extractor(Protocol):
     """Holds one sensor's windows. It must be given every batch of that sensor, in order."""
 
-    def __call__(self, flows: "Array") -> Rows: ...
+    def __call__(self, flows: Array) -> Rows: ...
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class FeatureSet:
     name: FeatureSetName
     version: int  # goes up when a column changes its meaning, so that older models are refused
     features: tuple[Feature, ...]
-    make_extractor: "Callable[[Config, Counters], Extractor]"
+    make_extractor: Callable[[Config, Counters], Extractor]
     rows_are_slices: bool  # otherwise a row is a whole record
     longest_record_seconds: int = 3600
     columns: Mapping[str, int] = field(init=False)

@@ -82,7 +82,7 @@ def read_header(message: bytes) -> tuple[Header, bytes]:
             raise BadBatchError("the batch is from a flowguard with another flow record")
         end = _PREFIX.size + length
         return msgspec.json.decode(message[_PREFIX.size : end], type=Header), message[end:]
-    except (struct.error, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except struct.error, msgspec.DecodeError, UnicodeDecodeError, RecursionError:
         raise BadBatchError("the batch's header is damaged") from None
 
 

@@ -74,7 +74,7 @@ def prepare_topics(topic: Topic, state_topic: str) -> None:
                 admin.create_topics({state_topic: layout})
         except errors.TopicAlreadyExistsError:
             pass
-        except (errors.AuthorizationError, errors.PolicyViolationError):
+        except errors.AuthorizationError, errors.PolicyViolationError:
             raise clients.UnavailableError(f"this user may not make the topic {state_topic}") from None
 
 
@@ -107,7 +107,7 @@ class States:
             if not 0 < zstandard.frame_content_size(data := b"".join(pieces)) <= MAX_STATE_BYTES:
                 raise ValueError("it is too large")
             return msgspec.msgpack.decode(zstandard.decompress(data), type=SavedLane)
-        except (zstandard.ZstdError, msgspec.DecodeError, RecursionError):
+        except zstandard.ZstdError, msgspec.DecodeError, RecursionError:
             raise ValueError("it is damaged") from None
 
     def _send(self, name: str, piece: int, value: bytes | None) -> Any:

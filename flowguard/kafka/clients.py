@@ -6,7 +6,7 @@ import logging
 import re
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import kafka
 from kafka import errors
@@ -23,7 +23,6 @@ _MISSING_TOPIC = "the topic {} does not exist"
 _BOOTSTRAP_MS = 3000
 _NO_ANSWER = "the broker cannot be reached"
 _CUT_AT_LOGIN = "the connection is cut, as when the broker refuses the user name or password"
-_Client = TypeVar("_Client")
 _SERIALS = itertools.count(1)
 _LIBRARY_LOG = logging.getLogger("kafka")
 _LIBRARY_LOG.propagate = False  # it logs every retry, and quotes what the broker says
@@ -97,7 +96,7 @@ def plain_faults() -> Iterator[None]:
         raise UnavailableError(_cause(error)) from None
 
 
-def _open(kind: Callable[..., _Client], topic: Topic, **options: object) -> _Client:
+def _open[Client](kind: Callable[..., Client], topic: Topic, **options: object) -> Client:
     name = f"flowguard-{next(_SERIALS)}"
     witness, made = _Witness(f"kafka-io-{name}", threading.current_thread().name), []
 

@@ -89,14 +89,14 @@ class Decoder:
             return _NOT_AN_OBJECT  # or the parser might take it for a header or a comment
         try:
             inner = bytes(self._tagged.decode(value).conn) if _ZEEK_TAG in value[:_TAG_BYTES] else value
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return value
         return inner if inner.startswith(b"{") else value
 
     def _field(self, value: bytes) -> bytes | None:
         try:
             name = self._named.decode(self._bare(value)).name or self._named.decode(value).name
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return None
         return None if name is None else str(name).encode()
 
@@ -109,7 +109,7 @@ class Decoder:
             fields = msgspec.json.decode(text.decode())
         except UnicodeDecodeError:
             return found.bad.append((message, "not UTF-8 text"))
-        except (msgspec.DecodeError, RecursionError):
+        except msgspec.DecodeError, RecursionError:
             return found.bad.append((message, "not a whole JSON object"))
         if not isinstance(fields, dict):
             found.bad.append((message, "not a JSON object" if message.value else "it is empty"))
@@ -131,6 +131,6 @@ def _is_other_zeek_log(fields: dict[str, Any]) -> bool:
 def _as_name(label: bytes) -> str | None:
     try:
         name: str = msgspec.convert(label.decode(), SensorName)
-    except (msgspec.ValidationError, UnicodeDecodeError):
+    except msgspec.ValidationError, UnicodeDecodeError:
         return None
     return name

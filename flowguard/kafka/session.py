@@ -84,7 +84,7 @@ class Session(contextlib.ExitStack):
         """Return False if the group has moved on, so that these partitions may be another's."""
         try:
             self._consumer.commit({self._place(at): commit for at, commit in commits.items()}, clients.TIMEOUT_MS)
-        except (errors.CommitFailedError, errors.RebalanceInProgressError):
+        except errors.CommitFailedError, errors.RebalanceInProgressError:
             return False
         return True
 

@@ -96,6 +96,6 @@ def _value(key: str, value: Any, indexes: dict[str, int] | None) -> float:
     try:
         if abs(number := float(value)) <= _LARGEST:
             return number
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise ValueError(f"{key[:_LONGEST_TEXT]} is {str(value)[:_LONGEST_TEXT]!r}, not a finite number")

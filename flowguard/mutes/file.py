@@ -82,7 +82,7 @@ class MuteFile:
     def _stamp_now(self) -> object:
         try:
             status = self.path.stat()
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
         return status.st_ino, status.st_ctime_ns, status.st_size
 

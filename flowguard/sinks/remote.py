@@ -76,7 +76,7 @@ def is_closed(sock: socket.socket) -> bool:
     sock.setblocking(False)
     try:
         return not sock.recv(4096)
-    except (BlockingIOError, ssl.SSLWantReadError):
+    except BlockingIOError, ssl.SSLWantReadError:
         return False
     except OSError:
         return True

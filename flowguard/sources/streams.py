@@ -15,7 +15,7 @@ _SKIPPED_AT_ONCE = 1 << 20
 class Stream:
     """Bytes that can be peeked at, even from a pipe. Errors name the input."""
 
-    def __init__(self, name: str, file: RawIOBase | BufferedIOBase, packed: "Stream | None" = None) -> None:
+    def __init__(self, name: str, file: RawIOBase | BufferedIOBase, packed: Stream | None = None) -> None:
         self.name = name
         self.is_cut_off = False  # the compressed stream ended early
         self._file, self._packed, self._peeked = file, packed, b""

@@ -33,7 +33,7 @@ _REQUEST = struct.Struct("16sH22x")
 def require_interface(name: str) -> None:
     try:
         socket.if_nametoindex(name)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         names = ", ".join(name for _, name in socket.if_nameindex())
         raise FlowguardError(f"{name}: no such interface; there are {names}") from None
 

@@ -3,17 +3,17 @@
 Python's own file classes take a damaged second member for the end of the file, and say nothing.
 """
 
-import importlib
-import sys
+import bz2
+import lzma
 import zlib
 from collections.abc import Callable
+from compression import zstd
 from io import RawIOBase
 from typing import Any
 
 MAGIC_BYTES = 6
 _PACKED_BYTES = 1 << 16
 _XZ_MEMORY_BYTES = 1 << 28  # four times what `xz -9` needs; zstd has a limit of its own
-_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _SKIPPABLE_FRAMES = tuple(bytes([first]) + b"\x2a\x4d\x18" for first in range(0x50, 0x60))  # pzstd starts with one
 
 
@@ -33,9 +33,9 @@ class _GzipMember:
 
 _FORMATS: dict[tuple[bytes, ...], Callable[[], Any]] = {
     (b"\x1f\x8b",): _GzipMember,
-    (b"\xfd7zXZ\0",): lambda: importlib.import_module("lzma").LZMADecompressor(memlimit=_XZ_MEMORY_BYTES),
-    (b"\x28\xb5\x2f\xfd", *_SKIPPABLE_FRAMES): lambda: importlib.import_module(_ZSTD).ZstdDecompressor(),
-    (b"BZh",): lambda: importlib.import_module("bz2").BZ2Decompressor(),
+    (b"\xfd7zXZ\0",): lambda: lzma.LZMADecompressor(memlimit=_XZ_MEMORY_BYTES),
+    (b"\x28\xb5\x2f\xfd", *_SKIPPABLE_FRAMES): zstd.ZstdDecompressor,
+    (b"BZh",): bz2.BZ2Decompressor,
 }
 
 

@@ -120,7 +120,7 @@ class Lab(Namespace):
         """Change what a file of the machine holds, as seen from inside the lab only."""
         self.run(f"if [ -e {path} ]; then mount --bind {self.write(content)} {path}; fi")
 
-    def add_host(self, addresses: int = 1, *, link_mbit: int = 100, offload: bool = False) -> "Host":
+    def add_host(self, addresses: int = 1, *, link_mbit: int = 100, offload: bool = False) -> Host:
         """Plug in a host that has this many addresses of each IP version."""
         if not 1 <= addresses <= MAX_ADDRESSES or len(self.hosts) == MAX_HOSTS:
             raise LabError(f"a lab has at most {MAX_HOSTS} hosts, each with 1 to {MAX_ADDRESSES} addresses")

@@ -55,7 +55,7 @@ class Stage:
             for _ in range(math.ceil(self.seconds / period_s))
         )
 
-    def attack(self, attacker: Host, victim: Host | None, script: str, notes: str) -> "Plan":
+    def attack(self, attacker: Host, victim: Host | None, script: str, notes: str) -> Plan:
         target = self.ip(victim) if victim else "*"
         return Plan([(attacker, script)], notes, self.ips(attacker), target)
 

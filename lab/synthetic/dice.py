@@ -4,9 +4,6 @@ import itertools
 import random
 import string
 from collections.abc import Iterator, Mapping
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 HEX = "0123456789abcdef"
 BASE32 = string.ascii_lowercase + "234567"
@@ -34,13 +31,13 @@ class Dice(random.Random):
     def vary(self, size: int, jitter: float) -> int:
         return max(1, round(self.around(size, jitter)))
 
-    def pick(self, *options: Item) -> Item:
+    def pick[Item](self, *options: Item) -> Item:
         return self.choice(options)
 
-    def weighted(self, weights: Mapping[Item, float]) -> Item:
+    def weighted[Item](self, weights: Mapping[Item, float]) -> Item:
         return self.choices(list(weights), list(weights.values()))[0]
 
-    def popular(self, options: list[Item]) -> Item:
+    def popular[Item](self, options: list[Item]) -> Item:
         """Zipf's law: the first options come up far more often."""
         return options[self.count(1, len(options)) - 1]
 

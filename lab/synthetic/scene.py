@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from lab.synthetic.capture import Capture
-from lab.synthetic.dice import Dice, Item
+from lab.synthetic.dice import Dice
 from lab.synthetic.hosts import Host, Network
 from lab.synthetic.names import Names
 
@@ -59,7 +59,7 @@ class Scene:
     def spawn(self, activity: Activity, delay_s: float = 0) -> None:
         heapq.heappush(self._queue, (self.now + delay_s, next(self._order), self._deadline, activity))
 
-    def each(
+    def each[Item](
         self, items: Iterable[Item], gaps: Iterable[float], action: Callable[[Item], object], delay_s: float = 0
     ) -> None:
         def activity() -> Activity:

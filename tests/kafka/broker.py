@@ -29,8 +29,8 @@ _SECURE = {"SSL": "SSL", "SASL_SSL": "SASL_SSL", "MUTUAL": "SSL"}  # listeners, 
 def _class_path() -> str:
     listing = _POM.parents[2] / f"build/kafka-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:8]}.classpath"
     if not listing.exists() or not all(Path(jar).exists() for jar in listing.read_text().split(":")):
-        goal = ["dependency:build-classpath", f"-Dmdep.outputFile={listing}"]
-        subprocess.run(["mvn", "--batch-mode", "--quiet", "--file", str(_POM), *goal], check=True)
+        goals = ["enforcer:enforce", "dependency:build-classpath", f"-Dmdep.outputFile={listing}"]
+        subprocess.run(["mvn", "--batch-mode", "--quiet", "--file", str(_POM), *goals], check=True)
     return listing.read_text()
 
 
@@ -50,7 +50,7 @@ class Broker:
     """`ports` has a plain listener, and one each for TLS, SASL over TLS, and TLS with a client's certificate."""
 
     def __init__(
-        self, folder: Path, port: int | None = None, makes_topics: bool = False, joins: "Broker | None" = None
+        self, folder: Path, port: int | None = None, makes_topics: bool = False, joins: Broker | None = None
     ) -> None:
         """One that `joins` another is node 2 of that one's cluster."""
         names = ["PLAINTEXT", "CONTROLLER", *_SECURE]
@@ -152,7 +152,7 @@ class Broker:
         finally:
             self._process.send_signal(signal.SIGCONT)
 
-    def __enter__(self) -> "Broker":
+    def __enter__(self) -> Broker:
         self.start()
         return self
 

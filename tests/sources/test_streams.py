@@ -7,10 +7,10 @@ import lzma
 import os
 import random
 import resource
-import sys
 import threading
 import tracemalloc
 import zlib
+from compression import zstd
 
 import numpy as np
 import pytest
@@ -26,11 +26,6 @@ from flowguard.sources.unpacking import unpacked
 from tests.support.captures import pcap
 from tests.support.craft import Connection
 from tests.support.running import flowguard, flows_of
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 PACKERS = {
     "gzip": lambda data: gzip.compress(data, 1),

@@ -60,7 +60,7 @@ def restore(weights: Weights, classes: Sequence[str], description: Description, 
                 state[key] = torch.tensor(np.frombuffer(weights[key], "<f4").reshape(tensor.shape))
         if not all(tensor.isfinite().all() for tensor in state.values()):
             raise ValueError
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise FlowguardError(f"{name}: its fine-tuning kit is damaged: the weights do not fit the recipe") from None
     detector.load_state_dict(state, assign=True)
     return detector.eval()

@@ -52,7 +52,7 @@ def changed(recipe: Recipe, changes: Mapping[str, object]) -> Recipe:
             for part in path:
                 section = section[part]
             section[last] = value
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             raise FlowguardError(f"the recipe has no setting {name}") from None
     return as_recipe(settings, "the recipe")
 

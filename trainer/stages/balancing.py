@@ -65,7 +65,7 @@ def _interpolate(data: Dataset, kind: int, goal: int, settings: Smote, seed: int
     if isinstance(settings, Adasyn):
         try:
             return _added(ADASYN(n_neighbors=neighbours, **common), data)
-        except (RuntimeError, ValueError):
+        except RuntimeError, ValueError:
             log.info("%s has too few rows near other classes for ADASYN, so it gets SMOTE", data.classes[kind])
     return _added(SMOTE(k_neighbors=neighbours, **common), data)
 

@@ -34,7 +34,7 @@ def layout_of(line: bytes) -> Layout | None:
     if text.startswith("{"):
         try:
             kind = _format_with(list(msgspec.json.decode(text)))
-        except (msgspec.DecodeError, RecursionError):
+        except msgspec.DecodeError, RecursionError:
             return None
         return Layout(kind) if kind else None
     if len(text) > _LONGEST_HEADER or "\0" in text:

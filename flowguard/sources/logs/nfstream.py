@@ -17,7 +17,7 @@ _ECHO_REQUESTS = {ICMP: 8, ICMPV6: 128}
 
 
 def _flags_of(table: Table, side: str) -> Array:
-    return np.sum([flag * (table[f"{side}_{name}_packets"] > 0) for name, flag in _FLAGS.items()], axis=0)  # type: ignore[no-any-return]
+    return np.sum([flag * (table[f"{side}_{name}_packets"] > 0) for name, flag in _FLAGS.items()], axis=0)
 
 
 def _fill(table: Table, entries: Array) -> None:

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable
 
-from lab.synthetic.dice import Dice, Item
+from lab.synthetic.dice import Dice
 from lab.synthetic.hosts import LINUX, MSS_OPTION, Host
 from lab.synthetic.protocols import payloads
 from lab.synthetic.protocols.datagrams import Udp, icmp_error, ping
@@ -93,7 +93,7 @@ class Prober:
         )
 
 
-def _pace(scene: Scene, targets: list[Item], action: Callable[[Item], object]) -> None:
+def _pace[Item](scene: Scene, targets: list[Item], action: Callable[[Item], object]) -> None:
     dice = scene.dice
     # However slow, a run ends within a few hours.
     slowest = max(1 / 60, len(targets) / 12_000)

@@ -24,7 +24,7 @@ def any_close(dice: Dice) -> str:
 
 class End:
     __slots__ = ("clock", "host", "peer", "port", "quick_acks", "seq", "window")
-    peer: "End"
+    peer: End
 
     def __init__(self, dice: Dice, host: Host, port: int) -> None:
         self.host, self.port = host, port
