@@ -63,6 +63,7 @@ class TapCheck:
 def with_tap_check(batches: Iterable[flows.FlowBatch], counters: Counters) -> Iterator[flows.FlowBatch]:
     """Check one sensor's flows where nothing scores them."""
     check = TapCheck(counters)
+    _count_sessions(np.empty(0, flows.FLOW), np.arange(0))  # compiles, before a ring can overflow
     for batch in batches:
         check.observe(batch, np.arange(len(batch.flows)))
         yield batch

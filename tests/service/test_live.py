@@ -134,10 +134,13 @@ def test_it_outlasts_its_link_and_its_interface_and_takes_a_new_filter(hosts):
     assert "packets 7," in sensor.process.output
 
 
-def test_a_sensor_that_publishes_compiles_before_it_listens(hosts):
+@pytest.mark.parametrize(
+    "output", ["kafka://127.0.0.1:9092/flows", "{}/flows.csv", "{}/flows.parquet --features nsl-kdd"]
+)
+def test_a_sensor_that_only_meters_compiles_before_it_listens(hosts, output):
     host, peer = hosts
     cache = host.lab.folder / "cache"
-    start = command("flows -i eth0 -o kafka://127.0.0.1:9092/flows").replace(str(cache_root()), str(cache))
+    start = command(f"flows -i eth0 -o {output.format(host.lab.folder)}").replace(str(cache_root()), str(cache))
     process = host.start(f"env STATE_DIRECTORY={host.lab.folder} {start}")
     process.wait_until(lambda: "listening on" in process.output, PATIENCE_SECONDS)
     compiled = set(cache.rglob("*.nbc"))
@@ -159,7 +162,7 @@ def test_a_stalled_reader_gives_the_same_record(hosts):
     host.start(f"{sys.executable} -m http.server 80").wait_until(lambda: host.run("ss -Hlnt sport = :80"), 60)
     process = metering(host, f"-i eth0 --filter tcp -c {host.lab.write('meter: {tcp_idle_seconds: 2}')}", out)
     talk = peer.spawn(
-        f"exec 3<>/dev/tcp/{host.address()}/80; echo open; sleep 1; echo -e 'GET /x\\r\\n\\r' >&3; cat <&3"
+        f"exec 3<>/dev/tcp/{host.address()}/80; echo open; sleep 1; echo -e 'GET /x HTTP/1.0\\r\\n\\r' >&3; cat <&3"
     )
     talk.wait_until(lambda: "open" in talk.output)
     process.send_signal(signal.SIGSTOP)
