@@ -1,7 +1,7 @@
 """Take Kafka's record batches apart into messages.
 
 kafka-python's own reader raises at a batch that it cannot read, and so never gets past it. It also unpacks without
-a limit, and takes longer over a message than all that a worker then does with it.
+a limit, and a loop that only reads with it is about as slow as a whole worker.
 """
 
 import gzip

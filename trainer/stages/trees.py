@@ -32,7 +32,7 @@ def boost(data: Dataset, settings: Boosting, rng: np.random.Generator) -> xgboos
         "colsample_bynode": settings.column_share,
         "max_bin": settings.bins,
         "seed": int(rng.integers(2**31)),
-        "nthread": 1,  # and no GPU, on which one seed gives different trees
+        "nthread": 1,  # and no GPU, with which one seed gave different models
     }
     return xgboost.train(parameters, matrix(data), settings.rounds)
 
