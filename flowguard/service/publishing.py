@@ -13,7 +13,6 @@ from flowguard.counters import Counters
 from flowguard.kafka.batches import BadBatchError, Packer, read_header
 from flowguard.kafka.sink import KafkaSink
 from flowguard.meter.record import FlowBatch
-from flowguard.service.selftest import crafted_flows
 from flowguard.service.supervisor import Supervisor
 from flowguard.sinks.sink import RejectedError, failure
 
@@ -60,8 +59,6 @@ def _publish_for_ever(
     supervisor = Supervisor(config, "none", counters, stop, sink.carries)
     supervisor.monitor.needs_sinks = True
     with supervisor.running({f"flows of {config.sensor_name} to {sink.name}": sink}, config.kafka.spool_megabytes):
-        if config.capture.interfaces:
-            list(crafted_flows())  # or else the ring would overflow while the kernels are compiled
         for batch, messages in _packed(batches, counters):
             for message in messages:
                 supervisor.sinks.put(message)
